@@ -1,0 +1,1 @@
+"""Records, protocols, run directories, the executor and the rollout loop."""

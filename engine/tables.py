@@ -1,0 +1,195 @@
+"""Rows from users' files: JSON lines, JSON, CSV and Parquet, compressed or not, or a Hub dataset.
+
+A row that cannot be read comes back with its place and the cause, and the rows after it follow.
+"""
+
+import csv
+import glob
+import hashlib
+import io
+import itertools
+import json
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+from fsspec.utils import infer_compression
+
+from engine.config import without_credentials
+from engine.errors import TracemillError, missing_extra
+from engine.hashing import digest
+
+IsHeader = Callable[[list[str]], bool]
+
+_HUB_ID = re.compile(r"(?:hf:)?(?P<name>[\w.-]+/[\w.-]+)(?::(?P<subset>[\w.-]+))?")
+_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+_TITLE_LINES = 20
+_UNREADABLE = OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    place: str
+    values: dict[str, Any]
+    """By column name, trimmed and in lower case."""
+    error: str | None = None
+    raw: str | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    fingerprint: str
+    rows: Iterator[Row]
+
+
+def open_table(source: str, is_header: IsHeader, split: str = "train") -> Table:
+    """Open a path, glob, URL or Hub id. `is_header` finds a CSV's header beneath any titles."""
+    hub = _HUB_ID.fullmatch(source)
+    if hub and not _suffix(source) and not source.startswith(".") and not Path(source).exists():
+        return _hub_table(hub["name"], hub["subset"], split)
+    files = _find(source)
+    hashes = []
+    for file in files:
+        with file.fs.open(file.path, "rb") as stored:
+            hashes.append(hashlib.file_digest(stored, "sha256").hexdigest())
+    rows = itertools.chain.from_iterable(_read(file, is_header) for file in files)
+    return Table(digest(hashes), rows)
+
+
+def _find(source: str) -> list[Any]:
+    shown = without_credentials(source)
+    if Path(source).is_dir():
+        raise TracemillError(f"{shown} is a folder; name a file, or a pattern like '*.jsonl'.")
+    try:
+        if Path(source).is_file() and glob.has_magic(source):
+            files = [fsspec.open(source, compression="infer", expand=False)]
+        else:
+            files = list(fsspec.open_files(source, compression="infer"))
+        found = files and all(file.fs.exists(file.path) for file in files)
+    except (ImportError, ValueError, OSError) as error:
+        raise TracemillError(f"Cannot open {shown}: {without_credentials(str(error))}") from None
+    if not found:
+        raise TracemillError(f"There is no file {shown}.")
+    for file in files:
+        if not _suffix(file.path):
+            raise TracemillError(f"{_name(file)} is not a {', '.join(_SUFFIXES)} file.")
+    return files
+
+
+def _name(file: Any) -> str:
+    return without_credentials(file.path).removeprefix(f"{Path.cwd()}/")
+
+
+def _suffix(path: str) -> str | None:
+    name = PurePosixPath(without_credentials(path).lower())
+    suffix = name.with_suffix("").suffix if infer_compression(name.name) else name.suffix
+    return suffix if suffix in _SUFFIXES else None
+
+
+def _read(file: Any, is_header: IsHeader) -> Iterator[Row]:
+    name, suffix = _name(file), _suffix(file.path)
+    try:
+        with file as stream:
+            if suffix == ".parquet":
+                batches = pq.ParquetFile(stream).iter_batches(1024)
+                yield from _numbered(name, (row for batch in batches for row in batch.to_pylist()))
+                return
+            text = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
+            if suffix in (".csv", ".tsv"):
+                yield from _csv_rows(name, text, is_header)
+            else:
+                yield from _json_rows(name, text)
+    except UnicodeDecodeError:
+        raise TracemillError(f"{name} is not UTF-8 text; save it as UTF-8.") from None
+    except _UNREADABLE as error:
+        raise TracemillError(f"{name} is damaged or cut short: {error}") from None
+
+
+def _json_rows(name: str, text: IO[str]) -> Iterator[Row]:
+    lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
+    for index, (number, line) in enumerate(lines):
+        if index == 0 and re.match(r"\s*\[\s*($|\{)", line):
+            try:
+                yield from _numbered(name, iter(json.loads(line + text.read())))
+            except json.JSONDecodeError as error:
+                place = f"{name} line {number + error.lineno - 1}"
+                raise TracemillError(f"{place} is not valid JSON: {error.msg}.") from None
+            return
+        place = f"{name} line {number}"
+        try:
+            # Joining files leaves the byte-order mark of each at the start of a line.
+            yield _row(place, json.loads(line.lstrip("\ufeff")))
+        except json.JSONDecodeError as error:
+            yield Row(place, {}, f"not valid JSON ({error.msg}, column {error.colno})", line)
+
+
+def _csv_rows(name: str, text: IO[str], is_header: IsHeader) -> Iterator[Row]:
+    csv.field_size_limit(1 << 30)
+    top = list(itertools.islice(text, _TITLE_LINES))
+    splits = [
+        (number, delimiter, [_column(cell) for cell in cells])
+        for number, line in enumerate(top)
+        for delimiter in ",;\t|"
+        for cells in csv.reader([line], delimiter=delimiter, skipinitialspace=True)
+    ]
+    if not splits:
+        return
+    # With no header in sight, take the first line, and let the caller say which column it lacks.
+    first = max((s for s in splits if s[0] == splits[0][0]), key=lambda split: len(split[2]))
+    above, delimiter, header = next((s for s in splits if is_header(s[2])), first)
+    if twice := next((cell for cell in header if cell and header.count(cell) > 1), None):
+        raise TracemillError(f"{name} has two columns named '{twice}'.")
+    body = itertools.chain(top[above + 1 :], text)
+    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
+    while True:
+        place = f"{name} line {above + reader.line_num + 2}"
+        try:
+            cells = [cell.replace("\r\n", "\n") for cell in next(reader)]
+        except StopIteration:
+            return
+        except csv.Error as error:
+            last = above + reader.line_num + 1
+            yield Row(place, {}, f"bad quoting between here and line {last} ({error})")
+            continue
+        if any(cell.strip() for cell in cells[len(header) :]):
+            problem = (
+                f"{len(cells)} cells under {len(header)} columns; is a {delimiter!r} unquoted?"
+            )
+            yield Row(place, {}, problem, delimiter.join(cells))
+        elif any(cell.strip() for cell in cells) and list(map(_column, cells)) != header:
+            yield Row(place, dict(itertools.zip_longest(header, cells[: len(header)])))
+
+
+def _hub_table(name: str, subset: str | None, split: str) -> Table:
+    try:
+        import datasets
+    except ImportError:
+        raise missing_extra("hub", f"There is no file {name}, and a Hub dataset") from None
+    try:
+        dataset = datasets.load_dataset(name, subset, split=split)
+    except Exception as error:  # The library has no base class for its errors.
+        cause = " ".join(str(error).split())
+        raise TracemillError(f"{name} is no file, and did not load from the Hub: {cause}") from None
+    return Table(dataset._fingerprint, _numbered(name, iter(dataset)))
+
+
+def _numbered(name: str, values: Iterator[Any]) -> Iterator[Row]:
+    return (_row(f"{name} row {number}", value) for number, value in enumerate(values, 1))
+
+
+def _row(place: str, value: Any) -> Row:
+    if not isinstance(value, dict):
+        return Row(place, {}, "not a JSON object", json.dumps(value))
+    return Row(place, {_column(key): cell for key, cell in value.items()})
+
+
+def _column(name: str) -> str:
+    return name.strip().lower()

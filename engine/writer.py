@@ -1,0 +1,189 @@
+"""Writing a run directory, so that any crash leaves it ready to resume.
+
+The shards are the truth about which rows are done. The journal holds the work behind rows that are
+not in a shard yet, and lets go of it only after the shard is in place.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from engine.config import Config
+from engine.disk import atomic_write, locked
+from engine.errors import TracemillError
+from engine.hashing import digest
+from engine.journal import Journal
+from engine.records import Record, Rejection, Usage
+from engine.rundir import RECORDS, Holds, Manifest, RunDir, rows
+from engine.schema import to_table
+
+SHARD_ROWS = 10_000
+SHARD_SECONDS = 120.0
+
+
+class RunWriter(RunDir):
+    def __init__(self, path: Path, manifest: Manifest, journal: Journal) -> None:
+        super().__init__(path)
+        self.journal = journal
+        self.notes = dict(manifest.notes)
+        self.kept_before = _ids(self.data_shards())
+        self.rejected_before = _ids(self.rejected_shards())
+        self._manifest = manifest
+        self._kept: list[tuple[int, Record]] = []
+        self._rejected: list[Rejection] = []
+        self._failed: list[Rejection] = []
+        self._flushed = time.monotonic()
+        journal.forget(self.kept_before | self.rejected_before)
+
+    def is_done(self, key: str) -> bool:
+        """Whether an earlier run finished this row."""
+        return key in self.kept_before or key in self.rejected_before
+
+    def keep(self, record: Record, position: int = 0) -> None:
+        """Add a row. Within a shard, rows lie in order of `position`, then of arrival."""
+        if not self.is_done(record.id):
+            self._kept.append((position, record))
+            self._flush_if_due()
+
+    def reject(self, key: str, rule: str, evidence: str, record: str | None = None) -> None:
+        if not self.is_done(key):
+            self._rejected.append(
+                Rejection(id=key, outcome="rejected", rule=rule, evidence=evidence, record=record)
+            )
+            self._flush_if_due()
+
+    def fail(self, key: str, rule: str, evidence: str, record: str | None = None) -> None:
+        """Record a row that the next run should try again, from its journalled work."""
+        self._failed.append(
+            Rejection(id=key, outcome="failed", rule=rule, evidence=evidence, record=record)
+        )
+
+    def start_over(self) -> None:
+        """Withdraw every row, for a stage that has found its earlier results unsound."""
+        for shard in self.data_shards() + self.rejected_shards():
+            shard.unlink()
+        self.kept_before, self.rejected_before = set(), set()
+        self._kept, self._rejected, self._failed = [], [], []
+
+    def save_manifest(self, **changes: Any) -> None:
+        changes |= {"counts": self.counts(), "notes": self.notes}
+        self._manifest = self._manifest.model_copy(update=changes)
+        _save(self.path, self._manifest)
+
+    def flush(self) -> None:
+        kept = [record for _, record in sorted(self._kept, key=lambda pair: pair[0])]
+        rejected, self._kept, self._rejected = self._rejected, [], []
+        # Rejections go first: a stage may take a full count of kept rows to mean that it is done.
+        if rejected:
+            shard = self.path / f"rejected/part-{_next(self.rejected_shards()):05}.parquet"
+            _write(shard, rejected, Rejection)
+        if kept:
+            shard = self.path / f"data/train-{_next(self.data_shards()):05}.parquet"
+            _write(shard, kept, RECORDS[self._manifest.holds])
+        self.journal.forget({record.id for record in (*kept, *rejected)})
+        self._flushed = time.monotonic()
+
+    def finish(self, *, complete: bool) -> None:
+        self.flush()
+        if self._failed:
+            _write(self.path / "rejected/failed.parquet", self._failed, Rejection)
+        self.save_manifest(complete=complete, cost=self._cost())
+
+    def _flush_if_due(self) -> None:
+        waiting = len(self._kept) + len(self._rejected)
+        if waiting >= SHARD_ROWS or time.monotonic() - self._flushed > SHARD_SECONDS:
+            self.flush()
+
+    def _cost(self) -> Usage:
+        totals = dict.fromkeys(Usage.model_fields, 0)
+        if self._manifest.holds == "trajectories":
+            for row in rows(self.data_shards(), ["usage"]):
+                for name in totals:
+                    totals[name] += row["usage"][name]
+        return Usage(**totals)
+
+
+@contextmanager
+def open_run(
+    path: Path, stage: str, holds: Holds, config: Config, inputs: dict[str, str]
+) -> Iterator[RunWriter]:
+    """Create or resume a run directory, as its only writer."""
+    check_resumable(path, stage, config, inputs)
+    path.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(path / ".lock", wait=False))
+        except BlockingIOError:
+            raise TracemillError(f"Another tracemill process is writing to {path}.") from None
+        earlier = check_resumable(path, stage, config, inputs)
+        manifest = Manifest(
+            id=earlier.id if earlier else digest(stage, config.fixed(), inputs),
+            stage=stage,
+            holds=holds,
+            config=config.stored(),
+            inputs=inputs,
+            notes=earlier.notes if earlier else {},
+        )
+        found = RunDir(path)
+        for shard in found.failed_shards() + ([] if earlier else found.rejected_shards()):
+            shard.unlink()
+        _save(path, manifest)
+        journal = stack.enter_context(closing(Journal(path / "journal/worker-0.jsonl")))
+        run = RunWriter(path, manifest, journal)
+        complete = False
+        try:
+            yield run
+            complete = True
+        finally:
+            run.finish(complete=complete)
+
+
+def check_resumable(
+    path: Path, stage: str, config: Config, inputs: dict[str, str]
+) -> Manifest | None:
+    """Refuse to change existing rows. Returns the manifest of the work that is there, if any."""
+    run = RunDir(path)
+    if path.exists() and not path.is_dir():
+        raise TracemillError(f"{path} is a file; the output must be a directory.")
+    if not (path / "manifest.json").exists():
+        if any(not entry.name.startswith(".") for entry in path.glob("*")):
+            raise TracemillError(f"{path} holds other files; choose a new or empty directory.")
+        return None
+    earlier = run.manifest()
+    if not run.data_shards() and not any(f.stat().st_size for f in path.glob("journal/*.jsonl")):
+        return None
+    changed = (name for name, value in inputs.items() if earlier.inputs.get(name) != value)
+    if earlier.stage != stage:
+        conflict: str | None = f"it was written by '{earlier.stage}'"
+    else:
+        conflict = config.conflict(earlier.config) or next(
+            (f"'{name}' is not what it was then" for name in changed), None
+        )
+    if conflict:
+        raise TracemillError(f"Cannot resume {path}: {conflict}. Use another output directory.")
+    return earlier
+
+
+def _save(path: Path, manifest: Manifest) -> None:
+    with atomic_write(path / "manifest.json") as file:
+        file.write(manifest.model_dump_json(indent=2).encode() + b"\n")
+
+
+def _ids(shards: list[Path]) -> set[str]:
+    return {row["id"] for row in rows(shards, ["id"])}
+
+
+def _next(shards: list[Path]) -> int:
+    return max((int(shard.stem.rpartition("-")[2]) + 1 for shard in shards), default=0)
+
+
+def _write(shard: Path, records: Sequence[Record], model: type[Record]) -> None:
+    with atomic_write(shard) as file:
+        table = to_table(records, model)
+        pq.write_table(
+            table, file, compression="zstd", row_group_size=1000, write_page_checksum=True
+        )

@@ -1,0 +1,1 @@
+"""One protocol for running untrusted code, and the back ends behind it."""

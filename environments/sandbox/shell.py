@@ -1,0 +1,147 @@
+"""A sandbox's live shell: one bash that runs each command in a subshell.
+
+Bash is process 1, so no signal from inside can kill it. Commands and exit codes travel on a socket
+that commands do not inherit, so output cannot forge them, and a background job that keeps the
+output pipe open delays nothing.
+"""
+
+import asyncio
+import os
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+from engine.errors import SandboxError
+from environments.sandbox.protocol import Limit, Limits, Result
+
+LONGEST_LINE = 64 << 20
+
+
+def driver_script(control: int, channel: int, ulimit: str) -> str:
+    """The shell's program. It is one line, so that errors count lines as `bash -c` does."""
+    steps = f"""
+        exec 2>/dev/null; set -m; trap : INT; trap 'kill -9 -1' USR1; echo ready >&{control};
+        while read -r _talk _size <&{control} && LC_ALL=C read -r -N $_size _code <&{control}; do
+            (
+                set +m; ulimit {ulimit}; exec 2>&1 {control}<&-;
+                if ((_talk)); then exec <&{channel} >&{channel}; fi;
+                exec {channel}<&-; eval -- "$_code"
+            ) & _job=$!;
+            if ((_talk)); then exec {channel}<&-; fi;
+            until wait -f $_job; _status=$?; ! kill -0 $_job; do :; done;
+            if ((_talk)); then kill -9 -1; fi;
+            echo $_status >&{control};
+        done
+    """
+    return " ".join(steps.split())
+
+
+class Capture:
+    """The start and the end of a command's output, in bounded memory."""
+
+    def __init__(self, size: int) -> None:
+        self.total = 0
+        self._half = size // 2
+        self._kept = bytearray()
+
+    def add(self, chunk: bytes) -> None:
+        self.total += len(chunk)
+        self._kept += chunk
+        del self._kept[self._half : max(self._half, len(self._kept) - self._half)]
+
+    def result(self, exit_code: int, exceeded: Limit | None) -> Result:
+        text = self._kept.decode(errors="replace")
+        return Result(text, exit_code, self.total - len(self._kept), exceeded)
+
+
+class Shell:
+    def __init__(
+        self, control: socket.socket, output: int, limits: Limits, kill_jobs: Callable[[], None]
+    ) -> None:
+        control.setblocking(False)
+        os.set_blocking(output, False)
+        self.busy = False
+        self._control, self._output = control, output
+        self._limits, self._kill_jobs = limits, kill_jobs
+        self._capture = Capture(limits.captured_bytes)
+        self._exceeded: Limit | None = None
+
+    async def ready(self) -> None:
+        if await self._status() != b"ready\n":
+            self._drain()
+            raise SandboxError(self._capture.result(1, None).output.strip() or "bash did not start")
+
+    async def run(self, command: str, seconds: float | None, *, talk: bool = False) -> Result:
+        if "\0" in command:
+            return Result("bash: a command cannot contain a null byte\n", 2)
+        loop = asyncio.get_running_loop()
+        self._drain()  # What background jobs printed since the last command.
+        self._capture, self.busy = Capture(self._limits.captured_bytes), True
+        timer = loop.call_later(seconds, self.stop, "time") if seconds else None
+        loop.add_reader(self._output, self._drain)
+        try:
+            code = f"{command}\n".encode()
+            with suppress(ConnectionError):
+                await loop.sock_sendall(self._control, b"%d %d\n%b" % (talk, len(code), code))
+            async with asyncio.timeout(seconds and seconds + 60):
+                status = await self._status()
+        except TimeoutError:
+            raise SandboxError("The sandbox's shell stopped answering.") from None
+        finally:
+            self.busy = False
+            loop.remove_reader(self._output)
+            if timer:
+                timer.cancel()
+        if not status.strip().isdigit():
+            raise SandboxError("The sandbox died while it ran a command.")
+        self._drain()
+        exceeded, self._exceeded = self._exceeded, None
+        return self._capture.result(int(status), exceeded)
+
+    def stop(self, limit: Limit) -> None:
+        """Kill everything but the shell. The running command, or else the next, reports why."""
+        self._exceeded = self._exceeded or limit
+        self._kill_jobs()
+
+    async def _status(self) -> bytes:
+        try:
+            return await asyncio.get_running_loop().sock_recv(self._control, 64)
+        except ConnectionError:
+            return b""
+
+    def _drain(self) -> None:
+        # One read empties a pipe of any allowed size; a loop could be held by a fast writer.
+        with suppress(BlockingIOError):
+            self._capture.add(os.read(self._output, 1 << 20))
+        if self.busy and self._capture.total > self._limits.output_bytes:
+            self.stop("output")
+
+
+class Conversation:
+    """The `Process` of a shell."""
+
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, end: asyncio.Task[Result]
+    ) -> None:
+        self._reader, self._writer, self._end = reader, writer, end
+
+    async def send(self, line: bytes) -> None:
+        with suppress(ConnectionError):  # `receive` reports the end.
+            self._writer.write(line + b"\n")
+            await self._writer.drain()
+
+    async def receive(self) -> bytes | None:
+        try:
+            return (await self._reader.readuntil())[:-1]
+        except (asyncio.IncompleteReadError, ConnectionError):
+            return None
+        except asyncio.LimitOverrunError:
+            raise SandboxError("A sandboxed process sent a line that is too long.") from None
+
+    async def result(self) -> Result:
+        return await asyncio.shield(self._end)
+
+    async def aclose(self) -> None:
+        self._end.cancel()
+        self._writer.transport.abort()
+        await asyncio.gather(self._end, return_exceptions=True)
