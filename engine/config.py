@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from engine.errors import TracemillError
-from engine.records import Model
+from engine.model import Model
 
 
 class Resume(Enum):

@@ -5,9 +5,9 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from engine.model import Model
 from engine.records import (
     Message,
-    Model,
     Sampling,
     StopReason,
     Task,

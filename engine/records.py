@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 import orjson
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     PlainSerializer,
     SerializationInfo,
 )
+
+from engine.model import Model
 
 
 def _without_surrogates(text: str) -> str:
@@ -33,10 +33,6 @@ Text = Annotated[str, AfterValidator(_without_surrogates)]
 # Arrow would merge the keys of free-form objects, so Parquet holds them as JSON text.
 JsonObject = Annotated[dict[str, Any], BeforeValidator(_load_object), PlainSerializer(_dump_object)]
 Kind = Literal["math", "code", "open", "swe"]
-
-
-class Model(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class Record(Model):

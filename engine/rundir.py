@@ -16,7 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from engine.errors import TracemillError
-from engine.records import Model, Record, Rejection, Task, Trajectory, Usage
+from engine.model import Model
+from engine.records import Record, Rejection, Task, Trajectory, Usage
 
 FORMAT = 1
 Holds = Literal["tasks", "trajectories"]
@@ -63,14 +64,6 @@ class RunDir:
             return Manifest.model_validate(stored)
         except (ValueError, KeyError, TypeError):
             raise TracemillError(f"{file} is damaged, or is not tracemill's.") from None
-
-    def require(self, holds: Holds, purpose: str) -> Manifest:
-        manifest = self.manifest()
-        if manifest.holds != holds:
-            raise TracemillError(
-                f"{purpose} needs {holds}, but {self.path} holds {manifest.holds}."
-            )
-        return manifest
 
     def data_shards(self) -> list[Path]:
         return sorted(self.path.glob("data/train-*.parquet"))

@@ -29,7 +29,7 @@ from engine.hashing import digest
 
 IsHeader = Callable[[list[str]], bool]
 
-_HUB_ID = re.compile(r"(?:hf:)?(?P<name>[\w.-]+/[\w.-]+)(?::(?P<subset>[\w.-]+))?")
+_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?")
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 _TITLE_LINES = 20
 _UNREADABLE = OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException
@@ -50,11 +50,15 @@ class Table:
     rows: Iterator[Row]
 
 
+def is_hub_id(source: str) -> bool:
+    return bool(_HUB_ID.fullmatch(source)) and not _suffix(source) and not Path(source).exists()
+
+
 def open_table(source: str, is_header: IsHeader, split: str = "train") -> Table:
     """Open a path, glob, URL or Hub id. `is_header` finds a CSV's header beneath any titles."""
-    hub = _HUB_ID.fullmatch(source)
-    if hub and not _suffix(source) and not source.startswith(".") and not Path(source).exists():
-        return _hub_table(hub["name"], hub["subset"], split)
+    if is_hub_id(source):
+        name, _, subset = source.partition(":")
+        return _hub_table(name, subset or None, split)
     files = _find(source)
     hashes = []
     for file in files:

@@ -19,10 +19,11 @@ from engine.hashing import digest
 from engine.journal import Journal
 from engine.records import Record, Rejection, Usage
 from engine.rundir import RECORDS, Holds, Manifest, RunDir, rows
-from engine.schema import to_table
+from engine.schema import schema_of, to_table
 
 SHARD_ROWS = 10_000
 SHARD_SECONDS = 120.0
+_GROUP_ROWS = 1000
 
 
 class RunWriter(RunDir):
@@ -182,8 +183,7 @@ def _next(shards: list[Path]) -> int:
 
 
 def _write(shard: Path, records: Sequence[Record], model: type[Record]) -> None:
-    with atomic_write(shard) as file:
-        table = to_table(records, model)
-        pq.write_table(
-            table, file, compression="zstd", row_group_size=1000, write_page_checksum=True
-        )
+    options = {"compression": "zstd", "write_page_checksum": True}
+    with atomic_write(shard) as file, pq.ParquetWriter(file, schema_of(model), **options) as writer:
+        for start in range(0, len(records), _GROUP_ROWS):
+            writer.write_table(to_table(records[start : start + _GROUP_ROWS], model))

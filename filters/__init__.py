@@ -1,0 +1,1 @@
+"""Rules that keep or drop records, each with a reason."""

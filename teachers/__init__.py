@@ -1,0 +1,1 @@
+"""Teachers: messages in, a reply out."""

@@ -103,8 +103,7 @@ class _Sandbox:
     async def start(self, command: str) -> Process:
         self._watch()
         streams = await asyncio.open_unix_connection(sock=self._channel, limit=LONGEST_LINE)
-        end = asyncio.create_task(self._shell.run(command, None, talk=True))
-        conversation = Conversation(*streams, end)
+        conversation = Conversation(self._shell, command, *streams)
         self._stack.push_async_callback(conversation.aclose)
         return conversation
 

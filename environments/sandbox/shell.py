@@ -62,7 +62,7 @@ class Shell:
         os.set_blocking(output, False)
         self.busy = False
         self._control, self._output = control, output
-        self._limits, self._kill_jobs = limits, kill_jobs
+        self._limits, self.kill_jobs = limits, kill_jobs
         self._capture = Capture(limits.captured_bytes)
         self._exceeded: Limit | None = None
 
@@ -101,7 +101,7 @@ class Shell:
     def stop(self, limit: Limit) -> None:
         """Kill everything but the shell. The running command, or else the next, reports why."""
         self._exceeded = self._exceeded or limit
-        self._kill_jobs()
+        self.kill_jobs()
 
     async def _status(self) -> bytes:
         try:
@@ -121,9 +121,10 @@ class Conversation:
     """The `Process` of a shell."""
 
     def __init__(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, end: asyncio.Task[Result]
+        self, shell: Shell, command: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
-        self._reader, self._writer, self._end = reader, writer, end
+        self._reader, self._writer, self._kill = reader, writer, shell.kill_jobs
+        self._end = asyncio.create_task(shell.run(command, None, talk=True))
 
     async def send(self, line: bytes) -> None:
         with suppress(ConnectionError):  # `receive` reports the end.
@@ -142,6 +143,11 @@ class Conversation:
         return await asyncio.shield(self._end)
 
     async def aclose(self) -> None:
-        self._end.cancel()
+        # Once the shell has reaped the command, `time` and batch systems see the CPU that it used.
+        self._kill()
         self._writer.transport.abort()
-        await asyncio.gather(self._end, return_exceptions=True)
+        try:
+            await asyncio.wait([self._end], timeout=1)
+        finally:
+            self._end.cancel()
+            await asyncio.gather(self._end, return_exceptions=True)

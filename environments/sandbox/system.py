@@ -55,7 +55,7 @@ def settings(*, network: bool) -> list[Mount]:
 def private_paths() -> list[str]:
     """What lies among the programs but is not for sandboxes, such as other Python packages."""
     packages = [*glob.glob("/usr/lib*/python*/*-packages"), "/usr/share/python-wheels"]
-    paths = {Path(path).resolve() for path in (*packages, Path.home(), cache_root())}
+    paths = {path.resolve() for path in (*map(Path, packages), Path.home(), cache_root())}
     return sorted(
         str(path)
         for path in paths

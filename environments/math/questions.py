@@ -1,0 +1,87 @@
+"""Math tasks from the rows of a table."""
+
+import math
+from decimal import Decimal
+from typing import Any
+
+from engine.errors import TracemillError
+from engine.hashing import digest
+from engine.records import MathPart, Provenance, Task
+from engine.tables import Row
+from environments.math.extraction import boxed_answer
+
+QUESTION_COLUMNS = ("question", "problem", "prompt", "query", "instruction", "input")
+ANSWER_COLUMNS = (
+    *("answer", "final_answer", "final answer", "expected_answer", "ground_truth", "target"),
+    "solution",
+)
+_LONGEST_BARE_SOLUTION = 60
+
+
+class Unusable(Exception):
+    """A row makes no task. The arguments are the rule and the evidence."""
+
+
+def math_task(question: str, answer: str, provenance: Provenance) -> Task:
+    part = MathPart(answer=answer)
+    task = Task(id="", kind="math", prompt=question, math=part, provenance=provenance)
+    return task.model_copy(update={"id": digest("math", task.prompt, part.answer)})
+
+
+class QuestionReader:
+    def __init__(self, question_column: str | None, answer_column: str | None) -> None:
+        self._names = {
+            "question": (question_column.strip().lower(),) if question_column else QUESTION_COLUMNS,
+            "answer": (answer_column.strip().lower(),) if answer_column else ANSWER_COLUMNS,
+        }
+
+    def is_header(self, columns: list[str]) -> bool:
+        return all(set(names).intersection(columns) for names in self._names.values())
+
+    def require_columns(self, source: str, columns: list[str]) -> None:
+        for role, names in self._names.items():
+            if not set(names).intersection(columns):
+                raise TracemillError(
+                    f"{source} has no {role} column ({' or '.join(names[:2])}); its columns are "
+                    f"{', '.join(columns)}. Name the one to use with --{role}-column."
+                )
+
+    def task(self, row: Row, provenance: Provenance) -> Task:
+        if row.error:
+            raise Unusable("malformed", row.error)
+        (_, question), (column, answer) = (self._cell(row, role) for role in self._names)
+        return math_task(question, _reference(answer, worked=column == "solution"), provenance)
+
+    def _cell(self, row: Row, role: str) -> tuple[str, str]:
+        for name in self._names[role]:
+            if name in row.values:
+                if text := _text(row.values[name], role):
+                    return name, text
+                break  # The next name may be another thing altogether.
+        raise Unusable(f"no_{role}", f"the {role} is missing or empty")
+
+
+def _text(value: Any, role: str) -> str:
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, dict) and value.get("role") == "user":
+        value = value.get("content")
+    if isinstance(value, float):
+        return format(Decimal(repr(value)).normalize(), "f") if math.isfinite(value) else ""
+    if not isinstance(value, str | int | Decimal | None):
+        raise Unusable(
+            f"no_{role}", f"the {role} is a {type(value).__name__}, not text or a number"
+        )
+    return "" if value is None else str(value).strip()
+
+
+def _reference(answer: str, *, worked: bool) -> str:
+    """The final answer, where the cell holds a whole solution."""
+    found = boxed_answer(answer)
+    if found is None and "####" in answer:
+        found = answer.rpartition("####")[2].strip()
+    if found is None and not (worked and len(answer) > _LONGEST_BARE_SOLUTION):
+        found = answer
+    if not found:
+        raise Unusable("no_answer", "the solution has no final answer in \\boxed{} or after ####")
+    return found

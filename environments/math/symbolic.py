@@ -1,0 +1,50 @@
+"""Comparing two answers with math-verify. This runs in a worker that can be killed."""
+
+import logging
+from typing import Any
+
+import sympy
+from math_verify import LatexExtractionConfig, parse, verify
+
+logging.getLogger("math_verify").setLevel(logging.ERROR)
+
+
+def equivalent(gold: str, given: str) -> bool | None:
+    """None if the reference answer cannot be read as mathematics."""
+    expected, found = _parse(gold), _parse(given)
+    if expected is None:
+        return None
+    if found is None:
+        return False
+    same = verify(expected, found, timeout_seconds=None)
+    return bool(same) and not _provably_different(expected, found)
+
+
+def _parse(answer: str) -> Any:
+    boxed = "\\boxed{" + answer + "}"
+    found = parse(
+        boxed, [LatexExtractionConfig(boxed_match_priority=0)], "no_fallback", "first_match", None
+    )
+    return found[0] if found else None
+
+
+def _provably_different(expected: Any, found: Any) -> bool:
+    """Overrule math-verify where it rounds small numbers to nothing or compares half an equation."""
+    try:
+        if isinstance(expected, sympy.Eq) and isinstance(found, sympy.Eq):
+            ratio = sympy.simplify((expected.lhs - expected.rhs) / (found.lhs - found.rhs))
+            return bool(ratio.free_symbols) and expected.rhs == found.rhs == 0
+        if expected.is_number and found.is_number:
+            if any(value.has(sympy.UnevaluatedExpr) for value in (expected, found)):
+                return False  # A percentage: it may stand for its number, or a hundredth of it.
+            exact = not (expected.has(sympy.Float) or found.has(sympy.Float))
+            first, second = sympy.N(expected, 200), sympy.N(found, 200)
+            tolerance = sympy.Float("1e-150" if exact else "1e-5")
+            largest = max(abs(first), abs(second))
+            return bool(largest > 1e-180 and abs(first - second) > tolerance * largest)
+    except (TypeError, ValueError, AttributeError, ArithmeticError):
+        pass
+    return False
+
+
+equivalent("x + 1", "1 + x")  # The first call builds the parser, which no answer should pay for.

@@ -1,0 +1,1 @@
+"""Software tasks: repositories, their test suites, injected bugs and agent episodes."""

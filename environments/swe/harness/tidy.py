@@ -1,0 +1,93 @@
+"""Undoes what tests write, so that no run in the warm process sees the files of an earlier one."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+from typing import Iterator
+
+from . import CLEAN, ROOT
+
+_REPO = ROOT.rstrip("/")
+
+
+class Tidy:
+    def __init__(self) -> None:
+        self._scratch = ("/tmp", "/dev/shm", os.environ["HOME"])
+        self._known = {path: mark for top in (_REPO, *self._scratch) for path, mark in _scan(top)}
+        self._edit: tuple[str, bytes] | None = None
+        self._writes = 0
+        self._rewrites_files = False
+        self._inodes = _free_inodes()
+
+    def edit(self, edit: tuple[str, bytes] | None) -> None:
+        """Give one file this content, and the last edited file its own again."""
+        last, self._edit = self._edit, edit
+        for file, _ in filter(None, (last, edit)):
+            self._put(file)
+        self._inodes = _free_inodes()
+
+    def restore(self) -> None:
+        for top in self._scratch:
+            self._remove_new(dict(_scan(top)))
+        # In an overlay, the first write to any file takes an inode, which spares most scans.
+        if _free_inodes() == self._inodes and not self._rewrites_files:
+            return
+        found = dict(_scan(_REPO))
+        self._remove_new(found)
+        for path, mark in list(self._known.items()):
+            if path.startswith(ROOT) and found.get(path) != mark:
+                self._rewrites_files = True
+                self._put(path)
+        self._inodes = _free_inodes()
+
+    def _remove_new(self, found: dict[str, tuple[int, ...]]) -> None:
+        for path in found:
+            if path not in self._known:
+                _remove(path)
+
+    def _put(self, path: str) -> None:
+        clean = CLEAN + path[len(ROOT) :]
+        if not os.path.lexists(clean):
+            return  # Collection made it.
+        _remove(path)
+        if os.path.isdir(clean) and not os.path.islink(clean):
+            shutil.copytree(clean, path, symlinks=True)
+        else:
+            shutil.copy2(clean, path, follow_symlinks=False)
+        if self._edit and path == self._edit[0]:
+            with open(path, "wb") as file:
+                file.write(self._edit[1])
+            # Bytecode is trusted if size and time match, so no two versions may share a time.
+            self._writes += 1
+            os.utime(path, (0, int(os.stat(clean).st_mtime) + self._writes))
+        self._known[path] = _mark(os.lstat(path))
+
+
+def _scan(top: str) -> Iterator[tuple[str, tuple[int, ...]]]:
+    with os.scandir(top) as entries:
+        for entry in list(entries):
+            found = entry.stat(follow_symlinks=False)
+            yield entry.path, _mark(found)
+            if stat.S_ISDIR(found.st_mode):
+                if found.st_mode & 0o700 != 0o700:
+                    os.chmod(entry.path, 0o755)
+                yield from _scan(entry.path)
+
+
+def _mark(found: os.stat_result) -> tuple[int, ...]:
+    if stat.S_ISDIR(found.st_mode):
+        return ()
+    return found.st_mode, found.st_size, found.st_mtime_ns
+
+
+def _remove(path: str) -> None:
+    if os.path.isdir(path) and not os.path.islink(path):
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        os.unlink(path)
+
+
+def _free_inodes() -> int:
+    return os.statvfs(ROOT).f_ffree

@@ -1,0 +1,81 @@
+"""A pytest that imports and collects once, then runs each request in a fork of itself."""
+
+from __future__ import annotations
+
+import gc
+import os
+import select
+import signal
+import sys
+from contextlib import suppress
+from typing import Any, Callable
+
+import pytest
+
+from .channel import Channel, read_message
+from .preheat import Preheat
+from .probes import Probes
+from .recorder import Recorder
+from .swap import Swapper
+from .tidy import Tidy
+
+
+class Warm(Recorder):
+    def __init__(self, channel: Channel) -> None:
+        super().__init__(channel)
+        traced = channel.job["traced"]
+        self._probes = Probes(traced) if traced else None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: Any) -> bool:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        self._tidy = Tidy()
+        self._swapper = Swapper(self._tidy)
+        self._preheat = Preheat()
+        gc.freeze()  # A collection in a fork would otherwise copy every page of the heap.
+        if self._probes:
+            self.announce(statements=self._probes.statements, **self._probes.take())
+        else:
+            self.announce()
+        for request in iter(self.channel.receive, None):
+            if request["do"] == "edit":
+                problem = self._swapper.edit(request["path"], request["data"])
+                self.channel.send("edited", problem=problem)
+            else:
+                self.channel.send("report", **self._run_in_fork(request))
+        return True
+
+    def _run_in_fork(self, request: dict[str, Any]) -> dict[str, Any]:
+        def before(test: str) -> None:
+            signal.setitimer(signal.ITIMER_PROF, request["cpu_seconds"][test])
+
+        def work() -> dict[str, Any]:
+            self._swapper.swap()
+            report = self.run(request, before)
+            return {**report, "patterns": self._preheat.news()}
+
+        report = self._fork(work, request["wall_seconds"])
+        self._preheat.learn(report.pop("patterns", []))
+        self._tidy.restore()
+        return {**report, **self._probes.take()} if self._probes else report
+
+    def _fork(self, work: Callable[[], dict[str, Any]], wall_seconds: float) -> dict[str, Any]:
+        ours, theirs = os.pipe()
+        sys.stdout.flush()
+        child = os.fork()
+        if child == 0:
+            try:
+                os.setpgid(0, 0)
+                self.channel.send_to(theirs, work())
+            finally:
+                os._exit(1)
+        os.close(theirs)
+        answered = select.select([ours], [], [], wall_seconds)[0]
+        report: dict[str, Any] | None = read_message(ours) if answered else None
+        os.close(ours)
+        with suppress(ProcessLookupError):
+            os.killpg(child, signal.SIGKILL)
+        os.kill(child, signal.SIGKILL)  # It may not have reached its group, or have left it.
+        status = os.waitpid(child, 0)[1]
+        timed_out = not answered or os.WTERMSIG(status) == signal.SIGPROF
+        return report or {"ended": "timeout" if timed_out else "crash"}

@@ -1,0 +1,1 @@
+"""Making tasks by putting bugs into a repository and finding the tests that they break."""

@@ -1,0 +1,121 @@
+"""Which tests reach which statements.
+
+Each test is traced in a fork of its own, so that a cache or a wide fixture is charged to every test
+that needs it, not only to the first.
+"""
+
+from collections import Counter, defaultdict
+from contextlib import suppress
+from functools import cached_property
+
+from engine.disk import atomic_write, locked
+from engine.errors import TracemillError
+from engine.executor import for_each
+from engine.model import Model
+from engine.progress import progress
+from environments.sandbox import files
+from environments.swe.inject.forks import start_forks
+from environments.swe.online import last_lines
+from environments.swe.snapshot import Snapshot
+from environments.swe.suite import Ended, Report, cpu_allowance, run_cold
+from environments.swe.syntax import Module
+from environments.swe.testbed import Testbed
+
+
+class Coverage(Model):
+    """Sets of tests are bit masks over `tests`, in hexadecimal."""
+
+    tests: list[str]
+    seconds: dict[str, float]
+    """The CPU time of each test that passes alone. The others cannot be trusted."""
+    reached: dict[str, dict[str, str]]
+    """By file, then by 'line:column', the tests that run a statement."""
+    opaque: dict[str, str]
+    """By file, the tests that may depend on it in ways that probes cannot see."""
+    at_import: dict[str, set[str]]
+    """By file, the statements that run while the suite is collected, and so may affect any test."""
+
+    @cached_property
+    def trusted(self) -> list[str]:
+        return [test for test in self.tests if test in self.seconds]
+
+    def select(self, path: str, place: str) -> list[str]:
+        mask = int(self.reached[path].get(place, "0"), 16) | int(self.opaque.get(path, "0"), 16)
+        chosen = zip(self.tests, reversed(f"{mask:b}"), strict=False)
+        return [test for test, bit in chosen if bit == "1" and test in self.seconds]
+
+
+def editable_modules(testbed: Testbed, snapshot: Snapshot) -> dict[str, Module]:
+    """The files that may take a bug: source that no build step wrote and that has no twin."""
+    copies = Counter(file.data for file in snapshot.files.values())
+    modules = {}
+    for path, file in sorted(snapshot.files.items()):
+        if not path.endswith(".py") or file.mode == files.SYMLINK or testbed.is_protected(path):
+            continue
+        if copies[file.data] == 1 and files.read(testbed.tree, path) == file:
+            with suppress(SyntaxError, ValueError):
+                modules[path] = Module(file.data)
+    return modules
+
+
+async def map_coverage(testbed: Testbed, paths: list[str], workers: int) -> Coverage:
+    cached = testbed.folder / "coverage.json"
+    if not cached.exists():
+        try:
+            coverage = await _trace(testbed, paths, workers)
+        except Ended as ended:
+            raise TracemillError(
+                f"The tests of {testbed.recipe.repo} cannot be traced:\n{last_lines(ended.log)}"
+            ) from None
+        with locked(testbed.folder / ".lock"), atomic_write(cached) as file:
+            file.write(coverage.model_dump_json().encode())
+    return Coverage.model_validate_json(cached.read_bytes())
+
+
+async def _trace(testbed: Testbed, paths: list[str], workers: int) -> Coverage:
+    tests = list(testbed.baseline.passing)
+    queue = enumerate(tests)
+    seconds: dict[str, float] = {}
+    reached: dict[int, int] = defaultdict(int)
+    opaque: dict[str, int] = defaultdict(int)
+    collection = {}
+
+    def note(number: int, report: Report, unseen: list[str]) -> None:
+        if report.having("passed"):
+            seconds.update(report.seconds)
+            for statement in report.reached:
+                reached[statement] |= 1 << number
+            for path in unseen:
+                opaque[path] |= 1 << number
+
+    async def trace(_: int) -> None:
+        async with start_forks(testbed, traced=paths) as forks:
+            collection.update(forks.collection)
+            for number, test in queue:
+                report = await forks.run({test: cpu_allowance(testbed)})
+                note(number, report, report.opaque)
+                bar.advance()
+
+    with progress("Tracing tests", len(tests)) as bar:
+        await for_each(range(min(workers, len(tests) // 50 + 1)), trace, workers)
+    if len(seconds) < len(tests):
+        # A test that only the probes disturb has unknown coverage, and runs for every bug.
+        async with start_forks(testbed) as forks:
+            for number, test in enumerate(tests):
+                if test not in seconds:
+                    note(number, await forks.run({test: cpu_allowance(testbed)}), paths)
+        while lost := (await run_cold(testbed, {}, seconds)).lacking("passed", seconds):
+            seconds = {test: took for test, took in seconds.items() if test not in lost}
+
+    places = [(path, f"{line}:{column}") for path, line, column in collection["statements"]]
+    by_file: dict[str, dict[str, str]] = {path: {} for path in paths}
+    at_import: dict[str, set[str]] = {path: set() for path in paths}
+    for statement, mask in reached.items():
+        path, place = places[statement]
+        by_file[path][place] = f"{mask:x}"
+    for path, place in (places[statement] for statement in collection["reached"]):
+        at_import[path].add(place)
+    masks = {path: f"{mask:x}" for path, mask in opaque.items()}
+    return Coverage(
+        tests=tests, seconds=seconds, reached=by_file, opaque=masks, at_import=at_import
+    )

@@ -1,0 +1,58 @@
+"""The engine's side of a warm harness, which runs each request in a fork."""
+
+import base64
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from environments.sandbox.files import Changes
+from environments.sandbox.protocol import Mount
+from environments.swe.harness import CLEAN
+from environments.swe.suite import SILENCE_SECONDS, Harness, Report, cpu_allowance, start_harness
+from environments.swe.testbed import Testbed
+
+
+@dataclass(frozen=True)
+class Forks:
+    harness: Harness
+    collection: dict[str, Any]
+    wall_seconds: float
+    """CPU limits catch loops whatever the load. This one is for a test that waits for ever."""
+
+    async def edit(self, path: str, data: bytes) -> str | None:
+        """Put an edit into effect, or name the obstacle: 'syntax' or 'reimport'."""
+        await self.harness.send(do="edit", path=path, data=base64.b64encode(data).decode())
+        problem: str | None = (await self.harness.expect("edited"))["problem"]
+        return problem
+
+    async def run(
+        self,
+        cpu_seconds: Mapping[str, float],
+        *,
+        stop_at_failure: int | None = None,
+        observe: bool = False,
+    ) -> Report:
+        """Run tests, each under its limit on CPU time. Raises Ended if the harness itself dies."""
+        await self.harness.send(
+            do="run",
+            tests=list(cpu_seconds),
+            cpu_seconds=cpu_seconds,
+            wall_seconds=self.wall_seconds,
+            stop_at_failure=stop_at_failure,
+            observe=observe,
+        )
+        return Report(**await self.harness.expect("report", self.wall_seconds + SILENCE_SECONDS))
+
+
+@asynccontextmanager
+async def start_forks(
+    testbed: Testbed, edits: Changes | None = None, traced: Sequence[str] = ()
+) -> AsyncIterator[Forks]:
+    """Import and collect the suite, with probes in the `traced` files. Raises Ended on failure."""
+    spec = testbed.spec()
+    spec = replace(spec, edits=edits or {}, mounts=[*spec.mounts, Mount(testbed.tree, CLEAN)])
+    job = {"warm": True, "traced": traced, "cpu_seconds": cpu_allowance(testbed)}
+    wall_seconds = 20 + 10 * testbed.baseline.wall_seconds
+    async with start_harness(testbed, spec, **job) as harness:
+        yield Forks(harness, await harness.expect("collected"), wall_seconds)

@@ -1,0 +1,144 @@
+"""Deciding whether a candidate is a valid task, by the cheapest path that is sound for it.
+
+swap      fork a warm pytest, swap the changed code in, run the tests that reach the statement
+reimport  import the edited tree afresh and run all tests: for code that runs at import
+cold      a new pytest for every run: for a repository where the audit caught the others out
+"""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import Any, Literal
+
+from engine.model import Model
+from environments.sandbox import files
+from environments.sandbox.files import Changes
+from environments.swe.inject.candidates import Candidate
+from environments.swe.inject.coverage import Coverage
+from environments.swe.inject.forks import Forks, start_forks
+from environments.swe.suite import Ended, Report, run_cold
+from environments.swe.testbed import Testbed
+
+Path = Literal["swap", "reimport", "cold"]
+Run = Callable[..., Awaitable[Report]]
+
+
+class Caution(Model):
+    """What audits have taught about a repository."""
+
+    always_run: list[str] = []
+    cold: bool = False
+
+
+class Outcome(Model):
+    path: Path
+    rule: str | None = None
+    """Why the candidate is rejected. None if it is valid."""
+    evidence: str = ""
+    failing: list[str] = []
+    skipped: list[str] = []
+    observations: dict[str, Any] = {}
+
+
+class Validator:
+    """One worker, with a warm harness of its own."""
+
+    def __init__(
+        self, testbed: Testbed, coverage: Coverage, caution: Caution, max_failing: float
+    ) -> None:
+        self._testbed, self._coverage, self._caution = testbed, coverage, caution
+        total = len(coverage.trusted)
+        self._too_many = min(max(10, int(max_failing * total)) + 1, total)
+        self._stack = AsyncExitStack()
+        self._warm: Forks | None = None
+
+    async def validate(self, candidate: Candidate) -> Outcome:
+        try:
+            return await self._validate(candidate)
+        except Ended as ended:
+            await self.aclose()
+            return _ended("swap", ended.how)
+        except BaseException:
+            await self.aclose()
+            raise
+
+    async def aclose(self) -> None:
+        self._warm = None
+        await self._stack.aclose()
+
+    async def _validate(self, candidate: Candidate) -> Outcome:
+        self._warm = self._warm or await self._stack.enter_async_context(start_forks(self._testbed))
+        problem = await self._warm.edit(candidate.path, candidate.data())
+        if problem == "syntax":
+            return Outcome(path="swap", rule="does_not_compile", evidence="The edit is not valid.")
+        everything = self._coverage.trusted
+        if self._caution.cold:
+            cold = partial(run_cold, self._testbed, edits_of(self._testbed, candidate))
+            return await self._judge("cold", cold, everything)
+        if problem or candidate.at_import:
+            return await self._reimport(candidate)
+        chosen = {
+            *self._coverage.select(candidate.path, candidate.place),
+            *self._caution.always_run,
+        }
+        tests = [test for test in everything if test in chosen]
+        return await self._judge("swap", partial(self._run_forked, self._warm), tests)
+
+    async def _reimport(self, candidate: Candidate) -> Outcome:
+        tests = self._coverage.trusted
+        try:
+            async with start_forks(self._testbed, edits_of(self._testbed, candidate)) as forks:
+                if missing := [test for test in tests if test not in forks.harness.collected]:
+                    return _not_collected("reimport", missing)
+                return await self._judge("reimport", partial(self._run_forked, forks), tests)
+        except Ended as ended:
+            return _ended("reimport", ended.how)
+
+    async def _run_forked(self, forks: Forks, tests: list[str], **options: Any) -> Report:
+        limits = {test: round(0.3 + 5 * self._coverage.seconds[test], 2) for test in tests}
+        return await forks.run(limits, **options)
+
+    async def _judge(self, path: Path, run: Run, tests: list[str]) -> Outcome:
+        report = await run(tests, stop_at_failure=self._too_many)
+        failing = report.having("failed")
+        if report.ended:
+            return _ended(path, report.ended)
+        if len(failing) == self._too_many:
+            evidence = f"At least {len(failing)} tests fail."
+            return Outcome(path=path, rule="breaks_too_much", evidence=evidence)
+        if missing := [test for test in tests if test not in report.outcomes]:
+            return _not_collected(path, missing)
+        if not failing:
+            evidence = f"None of the {len(tests)} tests that reach it fails."
+            return Outcome(path=path, rule="undetected", evidence=evidence)
+        skipped = report.having("skipped")
+        if len(failing) + len(skipped) == len(self._coverage.trusted):
+            return Outcome(path=path, rule="breaks_too_much", evidence="No test still passes.")
+
+        # Either list may be run without the other, so neither may lean on state that it leaves.
+        alone = await run(failing, observe=True)
+        unstable = alone.lacking("failed", failing)
+        later = set(tests[tests.index(failing[0]) :])
+        passing = report.having("passed")
+        if not unstable and later.intersection(passing):
+            unstable = (await run(passing, stop_at_failure=1)).lacking("passed", passing)
+        if unstable:
+            evidence = f"The result of {unstable[0]} depends on which other tests run."
+            return Outcome(path=path, rule="order_dependent", evidence=evidence)
+        return Outcome(path=path, failing=failing, skipped=skipped, observations=alone.observations)
+
+
+def edits_of(testbed: Testbed, candidate: Candidate) -> Changes:
+    clean = files.read(testbed.tree, candidate.path)
+    assert clean
+    return {candidate.path: clean._replace(data=candidate.data())}
+
+
+def _ended(path: Path, how: str) -> Outcome:
+    if how == "crash":
+        return Outcome(path=path, rule="crashes", evidence="It ends pytest before the last test.")
+    return Outcome(path=path, rule="hangs", evidence="A test takes far longer than on clean code.")
+
+
+def _not_collected(path: Path, missing: list[str]) -> Outcome:
+    return Outcome(path=path, rule="breaks_collection", evidence=f"{missing[0]} is not collected.")

@@ -1,0 +1,69 @@
+"""What a path in a repository is for."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+_TEST = re.compile(
+    r"""(^|/)(tests?|unittests?)(/|$)
+      | ^testing(/|$)
+      | (^|/)(test_[^/]*|[^/]*_tests?|tests?|conftest)\.py$""",
+    re.VERBOSE,
+)
+_TEST_SETTINGS = re.compile(
+    r"""(^|/)(\.?pytest\.(ini|toml)|tox\.(ini|toml)|setup\.cfg|pyproject\.toml)(/|$)
+      | (^|/)(site|user)customize(\.|/|$)
+      | \.(pth|egg-info|dist-info|egg-link)(/|$)""",
+    re.VERBOSE,
+)
+_BYPRODUCT = re.compile(
+    r"""(^|/)(\.git|__pycache__|\.(pytest|mypy|ruff)_cache|\.hypothesis|\.coverage)(/|$)
+      | \.py[co]$""",
+    re.VERBOSE,
+)
+_STRAY = re.compile(
+    r"""(^|/)(\.hg|\.svn|\.bzr|\.tox|\.nox|\.eggs|\.history|\.ipynb_checkpoints|htmlcov|_build)(/|$)
+      | (^|/)(site-packages|build/(lib|temp|bdist)[^/]*)(/|$)
+      | (\.(orig|bak|rej|swp)|~|,cover)$
+      | ^(dist/)?[^/]*\.(whl|egg|tar\.gz|tgz|zip)$
+      | ^(\.env|[^/]*\.jsonl)$""",
+    re.VERBOSE,
+)
+
+
+def is_byproduct(path: str) -> bool:
+    """Whether merely running tools makes this path."""
+    return bool(_BYPRODUCT.search(path))
+
+
+def is_stray(path: str) -> bool:
+    """Whether this path may hold a second copy of the code, an export of answers or a secret."""
+    return is_byproduct(path) or (bool(_STRAY.search(path)) and not _TEST.search(path))
+
+
+def is_named_as_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
+def is_test_setting(path: str) -> bool:
+    return bool(_TEST_SETTINGS.search(path))
+
+
+class TestPaths:
+    """A repository's tests and their helpers, by name and by where pytest found tests."""
+
+    def __init__(self, test_files: Iterable[str], all_files: Iterable[str]) -> None:
+        self._files = set(test_files)
+        tests = Counter(PurePosixPath(path).parent for path in self._files)
+        modules = Counter(
+            PurePosixPath(path).parent
+            for path in all_files
+            if path.endswith(".py") and not path.endswith(("__init__.py", "conftest.py"))
+        )
+        # A folder that is mostly tests is a test folder, whatever its name.
+        self._folders = [f for f in tests if f.name and 3 * tests[f] >= 2 * modules[f]]
+
+    def __contains__(self, path: str) -> bool:
+        inside = any(PurePosixPath(path).is_relative_to(folder) for folder in self._folders)
+        return inside or path in self._files or is_named_as_test(path)
