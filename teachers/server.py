@@ -23,7 +23,7 @@ from engine.protocols import Reply, Request
 from engine.records import TeacherInfo
 from teachers.chat import error_text, is_overflow, parse_reply, request_body
 
-_BACKOFF = tenacity.wait_exponential_jitter(initial=0.5, max=30, jitter=0.5)
+_BACKOFF = tenacity.wait_exponential(multiplier=0.5, max=30) + tenacity.wait_random(0, 0.5)
 _REFUSALS_BEFORE_ANY_REPLY = 200
 
 

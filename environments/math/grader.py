@@ -6,10 +6,11 @@ from engine.protocols import Grade
 from engine.records import Verdict
 from engine.workers import WorkerPool
 from environments.math.extraction import final_answer
-from environments.math.numbers import plain, quantity, same_quantity
+from environments.math.numbers import plain, quantity, same_quantity, units_differ
 
 _LONGEST_ANSWER = 2000
-_DELIMITERS = re.compile(r"(?<!\\)\$|(?<!\\)\\[()\[\]]")
+# math-verify drops all that follows a unit, so the units inside a list must go first.
+_MARKUP = re.compile(r"(?<!\\)\$|(?<!\\)\\[()\[\]]|(?<=\d)[\\ ]*\\text\{[A-Za-z ]*\}(?= *,)")
 _WORDS = re.compile(r"\(?([^\W\d_]{2,}(?:[ -][^\W\d_]+)*|(?<=\()[A-Ea-e])\)?")
 
 
@@ -49,6 +50,8 @@ class MathGrader:
             return word[1].casefold() == texts[1].strip("()").casefold()
         if len(given) > _LONGEST_ANSWER:
             return None
-        latex = [_DELIMITERS.sub("", answer).strip().rstrip(".") for answer in (gold, given)]
+        if units_differ(gold, given):
+            return False
+        latex = [_MARKUP.sub("", answer).strip().rstrip(".") for answer in (gold, given)]
         same: bool | None = await self._pool.call(*latex, cpu_seconds=self._cpu_seconds)
         return same

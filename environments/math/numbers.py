@@ -28,6 +28,7 @@ _UNITS = {name: names.split()[0] for names in _MEASURES.split(",") for name in n
 _MATH_WORDS = re.compile(
     r"\b(pi|sqrt|root|squared|cubed|factorial|or|and|to|plus|minus|times|over)\b"
 )
+_MEASURED = re.compile(r"(?:[^a-zA-Z\\]|\\[a-z]+\b)*?(?<=[\d} ])([a-zA-Z]+)(?:\^\{?[23]\}?)?")
 _LONGEST = 400
 
 
@@ -67,8 +68,18 @@ def quantity(answer: str) -> Quantity | None:
     if unit.startswith("_"):
         return Quantity(value, "base " + unit.strip("_{}"))
     word = unit.lower().partition(" ")[0].rstrip(".")
-    name = _UNITS.get(word) or _UNITS.get(word.removesuffix("s").replace("tre", "ter"))
-    return Quantity(value, name, _SCALES.get(word, 1))
+    return Quantity(value, _measure(word), _SCALES.get(word, 1))
+
+
+def units_differ(gold: str, given: str) -> bool:
+    """Whether both answers are a constant in a known unit, and not in the same one."""
+    found = [_MEASURED.fullmatch(plain(answer)) for answer in (gold, given)]
+    first, second = (_measure(match[1].lower()) if match else None for match in found)
+    return bool(first and second and first != second)
+
+
+def _measure(word: str) -> str | None:
+    return _UNITS.get(word) or _UNITS.get(word.removesuffix("s").replace("tre", "ter"))
 
 
 def same_quantity(gold: Quantity, given: Quantity) -> bool:

@@ -7,6 +7,7 @@ import sympy
 from math_verify import LatexExtractionConfig, parse, verify
 
 logging.getLogger("math_verify").setLevel(logging.ERROR)
+_SYMPY_ERRORS = TypeError, ValueError, AttributeError, ArithmeticError, NotImplementedError
 
 
 def equivalent(gold: str, given: str) -> bool | None:
@@ -17,7 +18,27 @@ def equivalent(gold: str, given: str) -> bool | None:
     if found is None:
         return False
     same = verify(expected, found, timeout_seconds=None)
-    return bool(same) and not _provably_different(expected, found)
+    return not _provably_different(expected, found) if same else _same_under_roots(expected, found)
+
+
+def _same_under_roots(expected: Any, found: Any) -> bool:
+    """Whether they agree once what stands under a root on both sides is taken to be positive."""
+    if not (isinstance(expected, sympy.Expr) and isinstance(found, sympy.Expr)):
+        return False
+    first, second = (
+        {
+            s
+            for power in side.atoms(sympy.Pow)
+            if power.exp.is_integer is False
+            for s in power.base.free_symbols
+        }
+        for side in (expected, found)
+    )
+    positive = {symbol: sympy.Dummy(positive=True) for symbol in first & second}
+    try:
+        return bool(positive) and sympy.simplify((expected - found).subs(positive)) == 0
+    except _SYMPY_ERRORS:
+        return False
 
 
 def _parse(answer: str) -> Any:
@@ -42,7 +63,7 @@ def _provably_different(expected: Any, found: Any) -> bool:
             tolerance = sympy.Float("1e-150" if exact else "1e-5")
             largest = max(abs(first), abs(second))
             return bool(largest > 1e-180 and abs(first - second) > tolerance * largest)
-    except (TypeError, ValueError, AttributeError, ArithmeticError):
+    except _SYMPY_ERRORS:
         pass
     return False
 

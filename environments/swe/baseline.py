@@ -1,8 +1,11 @@
 """Finding the tests that can be trusted, by running the clean suite repeatedly."""
 
+import ast
+import re
 import time
 from collections.abc import Collection
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import PurePosixPath
 
 from engine.errors import TracemillError
@@ -11,12 +14,15 @@ from environments.sandbox import files
 from environments.swe.online import last_lines
 from environments.swe.roles import is_named_as_test
 from environments.swe.suite import Harness, Report, cold_job, start_harness
+from environments.swe.syntax import Function, first_line, parse
 from environments.swe.testbed import Baseline, Testbed
 
 CLEAN_RUNS = 3
 """A test must pass this often, under different hash seeds and after the last one is set aside."""
 _MOST_RUNS = 15
 _HANG_SECONDS = 120.0
+_CLOCK = re.compile(rb"\b(?:time|perf_counter|monotonic|default_timer)(?:_ns)?\(\)")
+_UPPER_BOUND = re.compile(rb"assert\b[^\n]*<|assertLess")
 
 
 async def measure_baseline(testbed: Testbed) -> Baseline:
@@ -26,12 +32,15 @@ async def measure_baseline(testbed: Testbed) -> Baseline:
         raise TracemillError(_why_no_tests(testbed, first))
     set_aside = dict.fromkeys(first.collection_errors, "does not import")
     test_files = set()
+    timed = cache(partial(_timed_functions, testbed))
     for test, (path, line) in first.collected.items():
         own = test.partition("::")[0]
         if line is None and path.endswith(".py") and not is_named_as_test(path):
             set_aside[test] = "lies in a source file, where an agent could rewrite it"
         else:
             test_files |= {own, path} if is_named_as_test(path) else {own}
+        if line in timed(path):
+            set_aside[test] = "times itself"
 
     def trusted() -> list[str]:
         return [test for test in first.collected if test not in set_aside]
@@ -58,6 +67,18 @@ async def measure_baseline(testbed: Testbed) -> Baseline:
         f"The tests of {testbed.recipe.repo} give other results on each of {_MOST_RUNS} runs; "
         "choose a stable part of the suite with --test-command."
     )
+
+
+def _timed_functions(testbed: Testbed, path: str) -> set[int]:
+    """The first lines of functions that read a clock twice and then check an upper bound."""
+    file = files.read(testbed.tree, path)
+    module = parse(file.data) if file and _CLOCK.search(file.data) else None
+    return {
+        first_line(node)
+        for node in (ast.walk(module.tree) if module else ())
+        if module and isinstance(node, Function)
+        if len(_CLOCK.findall(text := module.text(node))) > 1 and _UPPER_BOUND.search(text)
+    }
 
 
 def _doubts(harness: Harness, report: Report, tests: list[str], proven: set[str]) -> dict[str, str]:

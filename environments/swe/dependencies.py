@@ -19,7 +19,7 @@ Declared = Iterator[tuple[str, list[str]]]
 _FOR_TESTS = re.compile(r"(^|[-_./])(py|unit-?)?test(s|ing)?($|[-_./])")
 _FOR_DEVELOPMENT = re.compile(r"(^|[-_./])(dev|devel|develop|development|ci)($|[-_./])")
 _NOT_FOR_TESTS = re.compile(
-    r"(black|build|bump.*|codecov|coveralls|flake8.*|furo|ipython|isort|mkdocs.*|mypy|nox|pre-commit"
+    r"(black|build|bump.*|codecov|coveralls|flake8.*|furo|hatch|ipython|isort|mkdocs.*|mypy|nox|pre-commit"
     r"|pylint|pyright|ruff|sphinx.*|tox.*|twine|types-.*|pytest-(black|flake8|mypy|ruff|sugar))"
 )
 _PLUGIN_BY_SETTING = {

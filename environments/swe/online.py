@@ -64,5 +64,5 @@ async def must_run(sandbox: Sandbox, command: str, failure: str) -> str:
 def last_lines(output: str) -> str:
     """The end of a log, to show under an error message."""
     lines = [line for line in without_credentials(output).splitlines() if line.strip()]
-    shown = [line for line in lines if "Traceback (most recent call last)" not in line][-15:]
+    shown = [line for line in lines if "Traceback" not in line][-15:]
     return "\n".join(f"  | {line[:300]}" for line in shown)

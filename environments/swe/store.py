@@ -52,7 +52,7 @@ class Testbeds:
                 folder = self._folder / environment
                 recipe = _read_recipe(folder)
                 self._loaded[environment] = await _cached(
-                    recipe, lambda: _read_source(folder), None, self._backend
+                    recipe, lambda: read_source(folder), None, self._backend
                 )
         return self._loaded[environment]
 
@@ -129,7 +129,7 @@ def _read_recipe(folder: Path) -> Recipe:
         raise TracemillError(f"{folder / 'recipe.json'} is missing or damaged.") from None
 
 
-def _read_source(folder: Path) -> Snapshot:
+def read_source(folder: Path) -> Snapshot:
     try:
         return Snapshot(unpack((folder / "source.tar.gz").read_bytes()))
     except (OSError, EOFError, TarError):

@@ -21,7 +21,7 @@ Ending = Literal["timeout", "stalled", "crash"]
 """Out of CPU time; silent for too long, which load can also cause; or any other early end."""
 
 _COMMAND = (
-    "python -c \"import sys; sys.path[0] = '/opt/harness'; "
+    "exec python -c \"import sys; sys.path[0] = '/opt/harness'; "
     'from tracemill_harness.main import main; main()"'
 )
 _MOUNT = Mount(Path(harness.__file__).parent, "/opt/harness/tracemill_harness")

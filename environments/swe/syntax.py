@@ -24,7 +24,6 @@ class Module:
     """Offsets count UTF-8 bytes, as the parser's columns do, whatever the file's encoding."""
 
     def __init__(self, data: bytes) -> None:
-        """Raises SyntaxError or ValueError if the file is not Python."""
         self._encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
         text = data.decode(self._encoding)
         with warnings.catch_warnings(action="ignore"):
@@ -58,6 +57,14 @@ class Module:
         for edit in sorted(edits, reverse=True):
             code = code[: edit.start] + edit.text + code[edit.end :]
         return code.decode().encode(self._encoding)
+
+
+def parse(data: bytes) -> Module | None:
+    """None if the file is not Python that this interpreter can read."""
+    try:
+        return Module(data)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
 
 
 def first_line(statement: ast.stmt) -> int:

@@ -13,7 +13,7 @@ from engine.records import SwePart
 from environments.sandbox import files
 from environments.sandbox.files import Changes, File
 from environments.swe.git import VERBATIM, git
-from environments.swe.syntax import Edit, Function, Module, first_line, last_line
+from environments.swe.syntax import Edit, Function, first_line, last_line, parse
 from environments.swe.testbed import FILE_TIME, Testbed
 
 _UNTRACKED = b"__pycache__/\n*.pyc\n.pytest_cache/\n"
@@ -49,9 +49,8 @@ def _without_failing_tests(testbed: Testbed, task: SwePart) -> Changes:
 
 def _without(file: File, lines: set[int | None]) -> File | None:
     """The file less the functions that start on these lines, or None if it must go altogether."""
-    try:
-        module = Module(file.data)
-    except (SyntaxError, ValueError):
+    module = parse(file.data)
+    if not module:
         return None
     edits = []
     for block in _blocks(module.tree.body):

@@ -5,7 +5,6 @@ that needs it, not only to the first.
 """
 
 from collections import Counter, defaultdict
-from contextlib import suppress
 from functools import cached_property
 
 from engine.disk import atomic_write, locked
@@ -18,7 +17,7 @@ from environments.swe.inject.forks import start_forks
 from environments.swe.online import last_lines
 from environments.swe.snapshot import Snapshot
 from environments.swe.suite import Ended, Report, cpu_allowance, run_cold
-from environments.swe.syntax import Module
+from environments.swe.syntax import Module, parse
 from environments.swe.testbed import Testbed
 
 
@@ -52,9 +51,9 @@ def editable_modules(testbed: Testbed, snapshot: Snapshot) -> dict[str, Module]:
     for path, file in sorted(snapshot.files.items()):
         if not path.endswith(".py") or file.mode == files.SYMLINK or testbed.is_protected(path):
             continue
-        if copies[file.data] == 1 and files.read(testbed.tree, path) == file:
-            with suppress(SyntaxError, ValueError):
-                modules[path] = Module(file.data)
+        untouched = copies[file.data] == 1 and files.read(testbed.tree, path) == file
+        if untouched and (module := parse(file.data)):
+            modules[path] = module
     return modules
 
 

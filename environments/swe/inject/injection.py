@@ -61,7 +61,7 @@ class Injection:
         leaning = (t for t in self._coverage.tests if t not in self._coverage.seconds)
         set_aside = testbed.baseline.set_aside | dict.fromkeys(leaning, "passes only after others")
         self.run.notes |= {"candidates": len(self._candidates), "set_aside": set_aside}
-        reasons = ", ".join(f"{n} {why}" for why, n in Counter(set_aside.values()).most_common())
+        reasons = ", ".join(f"{why} ({n})" for why, n in Counter(set_aside.values()).most_common())
         say(
             f"{len(self._candidates):,} candidate bugs and {len(self._coverage.trusted):,} trusted "
             f"tests{f'; set aside: {reasons}' if reasons else ''}."

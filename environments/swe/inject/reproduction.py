@@ -1,6 +1,7 @@
 """A few lines that show a failure, cut from a test down to what the failing line depends on."""
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,13 +28,31 @@ def reproduction(tree: ast.Module, line: int, seen: dict[str, Any]) -> str | Non
         if binds or ((acts or touches or _stores_into(statement)) and not _checks(statement)):
             kept.insert(0, statement)
             needed |= _names(statement)
+    members = _members(tree, function, kept)
+    kept = members + kept
+    needed = needed.union(*map(_names, members))
     given = sorted(arguments & needed)
     shown = [seen["parameters"].get(name, "") for name in given]
     outer = (needed - local) | {value for value in shown if value.isidentifier()}
     lines = [*map(ast.unparse, _context(tree, outer))]
     lines += [""] if lines else []
     lines += [_argument(name, seen) for name in given if name != "self"]
-    return "\n".join([*lines, *map(ast.unparse, kept)])
+    code = "\n".join([*lines, *map(ast.unparse, kept)])
+    for name in set[str]().union(*map(_bound, members)):
+        code = re.sub(rf"(@staticmethod\n)?def {name}\((self(, )?)?", f"def {name}(", code)
+        code = re.sub(rf"\bself\.{name}\b", name, code)
+    return code
+
+
+def _members(tree: ast.Module, method: Function, kept: list[ast.stmt]) -> list[ast.stmt]:
+    """The short helpers and constants of the test's class that the lines reach through `self`."""
+    used = set(re.findall(r"\bself\.(\w+)", "\n".join(map(ast.unparse, kept))))
+    owners = (n for n in ast.walk(tree) if isinstance(n, ast.ClassDef) and method in n.body)
+    return [s for owner in owners for s in owner.body if _bound(s) & used and _is_short(s)]
+
+
+def _is_short(statement: ast.stmt) -> bool:
+    return last_line(statement) - first_line(statement) < _LONGEST_HELPER
 
 
 def _context(tree: ast.Module, needed: set[str]) -> Iterator[ast.stmt]:
@@ -45,7 +64,7 @@ def _context(tree: ast.Module, needed: set[str]) -> Iterator[ast.stmt]:
         if isinstance(statement, ast.Import | ast.ImportFrom):
             names = [a for a in statement.names if (a.asname or a.name).partition(".")[0] in needed]
             found.append(type(statement)(**{**vars(statement), "names": names}))
-        elif last_line(statement) - first_line(statement) < _LONGEST_HELPER:
+        elif _is_short(statement):
             found.append(statement)
             needed = needed | _names(statement)
     return reversed(found)

@@ -13,7 +13,7 @@ from engine.prompts import template
 from engine.records import SwePart
 from environments.sandbox import files
 from environments.swe.inject.reproduction import reproduction
-from environments.swe.syntax import Module
+from environments.swe.syntax import parse
 from environments.swe.testbed import Testbed
 
 _CASES = 2
@@ -71,10 +71,8 @@ class Statements:
 
     def _parse(self, path: str) -> ast.Module | None:
         file = files.read(self._testbed.tree, path)
-        try:
-            return Module(file.data).tree if file else None
-        except (SyntaxError, ValueError):
-            return None
+        module = parse(file.data) if file else None
+        return module.tree if module else None
 
 
 def _steady(text: str) -> str:

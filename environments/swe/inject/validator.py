@@ -118,10 +118,10 @@ class Validator:
         # Either list may be run without the other, so neither may lean on state that it leaves.
         alone = await run(failing, observe=True)
         unstable = alone.lacking("failed", failing)
-        later = set(tests[tests.index(failing[0]) :])
-        passing = report.having("passed")
-        if not unstable and later.intersection(passing):
-            unstable = (await run(passing, stop_at_failure=1)).lacking("passed", passing)
+        after = set(tests[tests.index(failing[0]) :])
+        later = [test for test in report.having("passed") if test in after]
+        if later and not unstable:
+            unstable = (await run(later, stop_at_failure=1)).lacking("passed", later)
         if unstable:
             evidence = f"The result of {unstable[0]} depends on which other tests run."
             return Outcome(path=path, rule="order_dependent", evidence=evidence)
