@@ -60,6 +60,8 @@ class Recipe(Stage[RecipeSummary]):
         stage = STAGES[kind].stage()
         if stage.reads in _FROM_RUN and written:
             earlier = str(options.get(stage.reads, list(written)[-1]))
+            if earlier not in written and not Path(earlier).is_dir():
+                raise TracemillError(f"'{earlier}' is neither an earlier step nor a run directory.")
             options[stage.reads] = written.get(earlier, earlier)
         if "out" in stage.model_fields:
             default = f"{name}.jsonl" if kind == "export" else name

@@ -7,7 +7,7 @@ _BOX = re.compile(r"\\(?:boxed|fbox)\s*(\{)|\\boxed +([^\s${}]+)")
 _BRACES = re.compile(r"\\.|[{}]", re.DOTALL)
 _JOINING = re.compile(r"(?:[\s$,;]|\\[()\[\], ]|\\q?quad|\\text\{|\}|and|or|[a-z](?:_\d)? ?=)*")
 _DECLARED = re.compile(
-    r"(?:^####(?= *[-+$\\(\d.])(?! *\d+\. +\D)|^A:|\banswer\**(?: is\b| ?:|\s*=)[:*]*)\s*(\S.*)",
+    r"(?:^####(?= *[-+$\\(\d.])(?! *\d+\. +\D)|^A:|\banswer\**(?: is\b(?! not)| ?:|\s*=)[:*]*)\s*(\S.*)",
     re.IGNORECASE | re.MULTILINE,
 )
 _MATH = re.compile(
@@ -42,6 +42,8 @@ def boxed_answer(solution: str) -> str | None:
     parts: list[str] = []
     previous_end = 0
     for start, end, content in _boxes(solution):
+        if not content and solution[end - 1] == "}":
+            continue  # An empty box repeats the instruction.
         gap = solution[previous_end:start]
         joined = len(gap) < 40 and _JOINING.fullmatch(gap) and "\n\n" not in gap
         parts = [*parts, content] if joined else [content]

@@ -18,7 +18,7 @@ from environments.sandbox.files import Changes
 from environments.sandbox.overlay import upper_changes
 from environments.sandbox.protocol import HOME, WORKDIR, Process, Result, Sandbox, Spec, Wanted
 from environments.sandbox.shell import LONGEST_LINE, Conversation, Shell, driver_script
-from environments.sandbox.watchdog import watch
+from environments.sandbox.watchdog import jobs, watch
 
 BASE_ENV = {
     "HOME": HOME,
@@ -84,7 +84,7 @@ class _Sandbox:
                 start_new_session=True,
             )
         self._stack.push_async_callback(self._end)
-        self._shell = Shell(control, output, limits, lambda: self._signal(signal.SIGUSR1))
+        self._shell = Shell(control, output, limits, self._kill_jobs)
         await self._shell.ready()
 
         pid = json.loads(os.read(info, 4096))["child-pid"]
@@ -118,6 +118,15 @@ class _Sandbox:
         if self._watchdog is None or self._watchdog.done():
             watching = watch(self._root / "proc", self._shell, self._spec.limits)
             self._watchdog = asyncio.create_task(watching)
+
+    def _kill_jobs(self) -> None:
+        """The shell's trap kills all at once, but runs only after the command has been killed."""
+        self._signal(signal.SIGUSR1)
+        for job in jobs(self._root / "proc") if self._driver is not None else ():
+            with suppress(OSError), ExitStack() as stack:
+                handle = os.open(job, os.O_DIRECTORY)
+                stack.callback(os.close, handle)
+                signal.pidfd_send_signal(handle, signal.SIGKILL)
 
     def _signal(self, number: int) -> None:
         if self._driver is not None:

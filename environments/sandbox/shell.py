@@ -18,18 +18,20 @@ LONGEST_LINE = 64 << 20
 
 
 def driver_script(control: int, channel: int, ulimit: str) -> str:
-    """The shell's program. It is one line, so that errors count lines as `bash -c` does."""
+    """The shell's program. It is one line, so that errors count lines as `bash -c` does.
+
+    Commands run in the foreground, because the `wait` builtin now and then misses an exit.
+    """
     steps = f"""
-        exec 2>/dev/null; set -m; trap : INT; trap 'kill -9 -1' USR1; echo ready >&{control};
+        exec 2>/dev/null; trap : INT; trap 'kill -9 -1' USR1; echo ready >&{control};
         while read -r _talk _size <&{control} && LC_ALL=C read -r -N $_size _code <&{control}; do
             (
-                set +m; ulimit {ulimit}; exec 2>&1 {control}<&-;
+                ulimit {ulimit}; exec 2>&1 {control}<&-;
                 if ((_talk)); then exec <&{channel} >&{channel}; fi;
                 exec {channel}<&-; eval -- "$_code"
-            ) & _job=$!;
-            if ((_talk)); then exec {channel}<&-; fi;
-            until wait -f $_job; _status=$?; ! kill -0 $_job; do :; done;
-            if ((_talk)); then kill -9 -1; fi;
+            );
+            _status=$?;
+            if ((_talk)); then kill -9 -1; exec {channel}<&-; fi;
             echo $_status >&{control};
         done
     """

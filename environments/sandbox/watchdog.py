@@ -20,14 +20,18 @@ async def watch(proc: Path, shell: Shell, limits: Limits) -> None:
     """Enforce the limits until the sandbox holds nothing but its idle shell."""
     while True:
         await asyncio.sleep(_INTERVAL)
-        try:
-            jobs = [name for name in os.listdir(proc) if name.isdigit() and name != "1"]
-        except OSError:
+        running = jobs(proc)
+        if not running and not shell.busy:
             return
-        if not jobs and not shell.busy:
-            return
-        if limit := _exceeded([f"{proc}/{job}" for job in jobs], limits):
+        if limit := _exceeded(running, limits):
             shell.stop(limit)
+
+
+def jobs(proc: Path) -> list[str]:
+    """The folders of all processes but the shell."""
+    with suppress(OSError):
+        return [f"{proc}/{name}" for name in os.listdir(proc) if name.isdigit() and name != "1"]
+    return []
 
 
 def _exceeded(jobs: list[str], limits: Limits) -> Limit | None:

@@ -80,6 +80,8 @@ async def test_commands_run_as_in_bash(sandbox, command, expected, code):
         "kill -9 $$",
         "kill -9 -1",
         "kill 0",
+        "kill -INT 0",
+        "kill -INT $BASHPID",
         "kill -INT 1; kill -TERM 1; kill -HUP 1; kill -STOP 1",
         "exec >&- 2>&-",
         "cd /; export PATH=; ulimit -n 4; trap '' TERM; alias echo=false",
