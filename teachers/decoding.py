@@ -37,11 +37,11 @@ def decode(model: Any, rows: list[Row], end_tokens: set[int]) -> None:
                 input_ids=ids,
                 attention_mask=mask,
                 position_ids=positions,
-                past_key_values=cache,
+                cache=cache,
                 use_cache=True,
                 logits_to_keep=1,
             )
-            cache, going = output.past_key_values, []
+            cache, going = output.cache, []
             for index, row in enumerate(rows):
                 row.tokens.append(_sample(output.logits[index, -1].float(), row, generators[index]))
                 row.ended = row.tokens[-1] in end_tokens

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from typing import Any, Iterator
 
 import pytest
 
 from . import ROOT
-from .recorder import Recorder
+from .recorder import Recorder, cpu_seconds
 
 _RUNNER = ("pytest", "_pytest", "pluggy", "unittest", "doctest", __package__)
 
@@ -21,7 +20,7 @@ class Cold(Recorder):
         self.announce()
         report = self.run(job, lambda test: self.channel.send("running", test=test))
         rigged = self._rigging(session, job["suspects"]) if job["suspects"] else None
-        self.channel.send("report", rigged=rigged, cpu_seconds=sum(os.times()[:4]), **report)
+        self.channel.send("report", rigged=rigged, cpu_seconds=cpu_seconds(), **report)
         return True
 
     def _rigging(self, session: Any, suspects: list[str]) -> str | None:

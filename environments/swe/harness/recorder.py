@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import time
+import resource
 from typing import Any, Callable
 
 import pytest
@@ -52,12 +52,12 @@ class Recorder:
         wanted = self.items if request["tests"] is None else set(request["tests"])
         items = [item for test, item in self.items.items() if test in wanted]
         self._observing = request["observe"]
-        clock, seconds, failures = time.process_time, {}, 0
+        seconds, failures = {}, 0
         for item, following in zip(items, [*items[1:], None]):
             before(item.nodeid)
-            started = clock()
+            started = cpu_seconds()
             outcome = self.run_one(item, following)
-            seconds[item.nodeid] = max(clock() - started, 0)
+            seconds[item.nodeid] = cpu_seconds() - started
             failures += outcome == "failed"
             if failures == request["stop_at_failure"]:
                 break
@@ -67,6 +67,12 @@ class Recorder:
     def run_one(self, item: Any, following: Any) -> str:
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
         return self._outcomes.setdefault(item.nodeid, "skipped")
+
+
+def cpu_seconds() -> float:
+    """With that of subprocesses, and from a clock that tests do not freeze."""
+    usage = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(used.ru_utime + used.ru_stime for used in usage)
 
 
 def _no_traceback(*_: Any, **__: Any) -> str:

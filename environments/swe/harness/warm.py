@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import resource
 import select
 import signal
 import sys
@@ -15,7 +16,7 @@ import pytest
 from .channel import Channel, read_message
 from .preheat import Preheat
 from .probes import Probes
-from .recorder import Recorder
+from .recorder import Recorder, cpu_seconds
 from .swap import Swapper
 from .tidy import Tidy
 
@@ -29,6 +30,7 @@ class Warm(Recorder):
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
         signal.setitimer(signal.ITIMER_PROF, 0)
+        _silence_bookkeeping(session.config)
         self._tidy = Tidy()
         self._swapper = Swapper(self._tidy)
         self._preheat = Preheat()
@@ -46,12 +48,21 @@ class Warm(Recorder):
         return True
 
     def _run_in_fork(self, request: dict[str, Any]) -> dict[str, Any]:
+        limits = request["cpu_seconds"]
+        _, ceiling = resource.getrlimit(resource.RLIMIT_CPU)
+
         def before(test: str) -> None:
-            signal.setitimer(signal.ITIMER_PROF, request["cpu_seconds"][test])
+            signal.setitimer(signal.ITIMER_PROF, limits[test])
+            with suppress(ValueError):  # Unlike the timer, this limit passes on to subprocesses.
+                resource.setrlimit(
+                    resource.RLIMIT_CPU, (int(cpu_seconds() + limits[test]) + 2, ceiling)
+                )
 
         def work() -> dict[str, Any]:
             self._swapper.swap()
             report = self.run(request, before)
+            if any(took > limits[test] for test, took in report["seconds"].items()):
+                return {"ended": "timeout"}
             return {**report, "patterns": self._preheat.news()}
 
         report = self._fork(work, request["wall_seconds"])
@@ -79,3 +90,14 @@ class Warm(Recorder):
         status = os.waitpid(child, 0)[1]
         timed_out = not answered or os.WTERMSIG(status) == signal.SIGPROF
         return report or {"ended": "timeout" if timed_out else "crash"}
+
+
+def _silence_bookkeeping(config: Any) -> None:
+    """Stop the plugins that only tally and print results from hearing of each test."""
+    plugins = config.pluginmanager
+    terminal = plugins.get_plugin("terminalreporter")
+    for name in ("terminalreporter", "lfplugin", "nfplugin"):
+        if plugins.has_plugin(name):
+            plugins.unregister(name=name)
+    if terminal:  # Assertion messages still ask it for its writer.
+        config.get_terminal_writer = lambda: terminal._tw

@@ -1,13 +1,14 @@
 """Deciding whether a candidate is a valid task, by the cheapest path that is sound for it.
 
 swap      fork a warm pytest, swap the changed code in, run the tests that reach the statement
-reimport  import the edited tree afresh and run all tests: for code that runs at import
+reimport  import the edited tree afresh: for code that cannot be swapped, or that runs at import
 cold      a new pytest for every run: for a repository where the audit caught the others out
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import AsyncExitStack
 from functools import partial
+from itertools import dropwhile
 from typing import Any, Literal
 
 from engine.model import Model
@@ -21,6 +22,8 @@ from environments.swe.testbed import Testbed
 
 Path = Literal["swap", "reimport", "cold"]
 Run = Callable[..., Awaitable[Report]]
+
+_SLOW_SECONDS = 0.05
 
 
 class Caution(Model):
@@ -49,6 +52,8 @@ class Validator:
         self._testbed, self._coverage, self._caution = testbed, coverage, caution
         total = len(coverage.trusted)
         self._too_many = min(max(10, int(max_failing * total)) + 1, total)
+        self._slow = {test for test, took in coverage.seconds.items() if took > _SLOW_SECONDS}
+        self._slow -= set(caution.always_run)
         self._stack = AsyncExitStack()
         self._warm: Forks | None = None
 
@@ -71,26 +76,26 @@ class Validator:
         problem = await self._warm.edit(candidate.path, candidate.data())
         if problem == "syntax":
             return Outcome(path="swap", rule="does_not_compile", evidence="The edit is not valid.")
-        everything = self._coverage.trusted
+        tests = self._coverage.trusted
         if self._caution.cold:
             cold = partial(run_cold, self._testbed, edits_of(self._testbed, candidate))
-            return await self._judge("cold", cold, everything)
+            return await self._judge("cold", cold, tests, slow=())
+        if not candidate.at_import:
+            reaching = self._coverage.select(candidate.path, candidate.place)
+            chosen = {*reaching, *self._caution.always_run}
+            tests = [test for test in tests if test in chosen]
         if problem or candidate.at_import:
-            return await self._reimport(candidate)
-        chosen = {
-            *self._coverage.select(candidate.path, candidate.place),
-            *self._caution.always_run,
-        }
-        tests = [test for test in everything if test in chosen]
-        return await self._judge("swap", partial(self._run_forked, self._warm), tests)
+            return await self._reimport(candidate, tests)
+        return await self._judge("swap", partial(self._run_forked, self._warm), tests, self._slow)
 
-    async def _reimport(self, candidate: Candidate) -> Outcome:
-        tests = self._coverage.trusted
+    async def _reimport(self, candidate: Candidate, tests: list[str]) -> Outcome:
         try:
             async with start_forks(self._testbed, edits_of(self._testbed, candidate)) as forks:
                 if missing := [test for test in tests if test not in forks.harness.collected]:
                     return _not_collected("reimport", missing)
-                return await self._judge("reimport", partial(self._run_forked, forks), tests)
+                return await self._judge(
+                    "reimport", partial(self._run_forked, forks), tests, self._slow
+                )
         except Ended as ended:
             return _ended("reimport", ended.how)
 
@@ -98,40 +103,64 @@ class Validator:
         limits = {test: round(0.3 + 5 * self._coverage.seconds[test], 2) for test in tests}
         return await forks.run(limits, **options)
 
-    async def _judge(self, path: Path, run: Run, tests: list[str]) -> Outcome:
-        report = await run(tests, stop_at_failure=self._too_many)
-        failing = report.having("failed")
-        if report.ended:
-            return _ended(path, report.ended)
-        if len(failing) == self._too_many:
-            evidence = f"At least {len(failing)} tests fail."
-            return Outcome(path=path, rule="breaks_too_much", evidence=evidence)
-        if missing := [test for test in tests if test not in report.outcomes]:
-            return _not_collected(path, missing)
+    async def _judge(
+        self, path: Path, run: Run, tests: list[str], slow: Collection[str]
+    ) -> Outcome:
+        """Find the failing tests, then check that they and the passing ones stand on their own."""
+        quick = [test for test in tests if test not in slow]
+        report = await run(quick, stop_at_failure=self._too_many)
+        if rejection := self._rejection(path, report, quick):
+            return rejection
+
+        # What passed after a failure may have leant on state that the failure left, so it runs
+        # again without it. Slow tests start here: most run once, and none for a rejected bug.
+        doubted = _passed_after_a_failure(report)
+        waiting = doubted.union(slow).intersection(tests)
+        while waiting:
+            again = await run([test for test in tests if test in waiting])
+            report = Report(report.outcomes | again.outcomes, ended=again.ended)
+            if rejection := self._rejection(path, report, tests):
+                return rejection
+            if unstable := again.lacking("passed", sorted(doubted)):
+                return _order_dependent(path, unstable)
+            waiting = doubted = _passed_after_a_failure(again)
+
+        failing = [test for test in tests if report.outcomes[test] == "failed"]
+        skipped = report.having("skipped")
         if not failing:
             evidence = f"None of the {len(tests)} tests that reach it fails."
             return Outcome(path=path, rule="undetected", evidence=evidence)
-        skipped = report.having("skipped")
         if len(failing) + len(skipped) == len(self._coverage.trusted):
             return Outcome(path=path, rule="breaks_too_much", evidence="No test still passes.")
-
-        # Either list may be run without the other, so neither may lean on state that it leaves.
         alone = await run(failing, observe=True)
-        unstable = alone.lacking("failed", failing)
-        after = set(tests[tests.index(failing[0]) :])
-        later = [test for test in report.having("passed") if test in after]
-        if later and not unstable:
-            unstable = (await run(later, stop_at_failure=1)).lacking("passed", later)
-        if unstable:
-            evidence = f"The result of {unstable[0]} depends on which other tests run."
-            return Outcome(path=path, rule="order_dependent", evidence=evidence)
+        if unstable := alone.lacking("failed", failing):
+            return _order_dependent(path, unstable)
         return Outcome(path=path, failing=failing, skipped=skipped, observations=alone.observations)
+
+    def _rejection(self, path: Path, report: Report, tests: list[str]) -> Outcome | None:
+        if report.ended:
+            return _ended(path, report.ended)
+        if len(report.having("failed")) >= self._too_many:
+            evidence = f"At least {self._too_many} tests fail."
+            return Outcome(path=path, rule="breaks_too_much", evidence=evidence)
+        missing = [test for test in tests if test not in report.outcomes]
+        return _not_collected(path, missing) if missing else None
 
 
 def edits_of(testbed: Testbed, candidate: Candidate) -> Changes:
     clean = files.read(testbed.tree, candidate.path)
     assert clean
     return {candidate.path: clean._replace(data=candidate.data())}
+
+
+def _passed_after_a_failure(report: Report) -> set[str]:
+    later = dropwhile(lambda test: report.outcomes[test] != "failed", report.outcomes)
+    return {test for test in later if report.outcomes[test] == "passed"}
+
+
+def _order_dependent(path: Path, unstable: list[str]) -> Outcome:
+    evidence = f"The result of {unstable[0]} depends on which other tests run."
+    return Outcome(path=path, rule="order_dependent", evidence=evidence)
 
 
 def _ended(path: Path, how: str) -> Outcome:
