@@ -6,6 +6,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import pyarrow as pa
+import pyarrow.json
 from pydantic import BaseModel
 
 _SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
@@ -17,8 +18,13 @@ def schema_of(model: type[BaseModel]) -> pa.Schema:
 
 
 def to_table(records: Sequence[BaseModel], model: type[BaseModel]) -> pa.Table:
-    rows = [record.model_dump(mode="json", context="arrow") for record in records]
-    return pa.Table.from_pylist(rows, schema=schema_of(model))
+    # Arrow parses JSON faster than it converts Python objects, for which it also imports pandas.
+    lines = "\n".join(record.model_dump_json(context="arrow") for record in records).encode()
+    return pyarrow.json.read_json(
+        pa.BufferReader(lines),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=min(len(lines) + 1, 1 << 30)),
+        pyarrow.json.ParseOptions(schema_of(model), unexpected_field_behavior="error"),
+    )
 
 
 def _type(annotation: Any) -> pa.DataType:

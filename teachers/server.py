@@ -63,7 +63,16 @@ class ServerTeacher:
 
     async def reply(self, request: Request) -> Reply:
         body = orjson.dumps(request_body(self.info.model, request))
-        replica = zlib.crc32(request.affinity.encode())
+        first = zlib.crc32(request.affinity.encode())
+        try:
+            reply = await self._post(first, body)
+        except PassingFault as fault:  # Only now, as tenacity costs a fifth of a whole request.
+            reply = await self._retry(first, body, fault)
+        self._replies += 1
+        return reply
+
+    async def _retry(self, replica: int, body: bytes, first: PassingFault) -> Reply:
+        """Ask again, each time on the next replica."""
         try:
             async for attempt in tenacity.AsyncRetrying(
                 retry=tenacity.retry_if_exception_type(PassingFault),
@@ -71,17 +80,18 @@ class ServerTeacher:
                 wait=_wait,
                 reraise=True,
             ):
-                turn = replica + attempt.retry_state.attempt_number - 1
                 with attempt:
-                    reply = await self._post(self._endpoints[turn % len(self._endpoints)], body)
+                    if not (failures := attempt.retry_state.attempt_number - 1):
+                        raise first
+                    reply = await self._post(replica + failures, body)
         except PassingFault as fault:
             if fault.unreachable:
                 raise TracemillError(f"{fault} Run the same command again to resume.") from None
             raise self._refusal(str(fault)) from None
-        self._replies += 1
         return reply
 
-    async def _post(self, url: URL, body: bytes) -> Reply:
+    async def _post(self, replica: int, body: bytes) -> Reply:
+        url = self._endpoints[replica % len(self._endpoints)]
         try:
             async with self._session.post(url, data=body, allow_redirects=False) as response:
                 answer = await response.read()

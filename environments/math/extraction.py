@@ -7,7 +7,8 @@ _BOX = re.compile(r"\\(?:boxed|fbox)\s*(\{)|\\boxed +([^\s${}]+)")
 _BRACES = re.compile(r"\\.|[{}]", re.DOTALL)
 _JOINING = re.compile(r"(?:[\s$,;]|\\[()\[\], ]|\\q?quad|\\text\{|\}|and|or|[a-z](?:_\d)? ?=)*")
 _DECLARED = re.compile(
-    r"(?:^####(?= *[-+$\\(\d.])(?! *\d+\. +\D)|^A:|\banswer\**(?: is\b(?! not)| ?:|\s*=)[:*]*)\s*(\S.*)",
+    r"(?:^####(?= *[-+$\\(\d.])(?! *\d+\. +\D)|^A:"
+    r"|\banswer\**(?: is\b(?! not)| ?:|\s*=)[:*]*)\s*(\S.*)",
     re.IGNORECASE | re.MULTILINE,
 )
 _MATH = re.compile(

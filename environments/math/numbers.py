@@ -46,6 +46,8 @@ def plain(answer: str) -> str:
 
 
 def quantity(answer: str) -> Quantity | None:
+    if answer.isdecimal() and len(answer) < _LONGEST:
+        return Quantity(Fraction(int(answer)), None)
     found = _QUANTITY.fullmatch(plain(answer)) if len(answer) < _LONGEST else None
     if not found:
         return None
@@ -84,12 +86,15 @@ def _measure(word: str) -> str | None:
 
 def same_quantity(gold: Quantity, given: Quantity) -> bool:
     """A question often names the unit, so one side may leave it out, but not name another."""
-    if gold.unit and given.unit:
-        return gold.unit == given.unit and gold.value * gold.scale == given.value * given.scale
-    values = [
-        {q.value, q.value * q.scale} | ({q.value / 100} if q.unit == "%" else set())
-        for q in (gold, given)
-    ]
+    if gold.unit and given.unit and gold.unit != given.unit:
+        return False
+    if (gold.unit, gold.scale) == (given.unit, given.scale):
+        return gold.value == given.value
     if gold.scale > 1 and given.scale > 1:
         return gold.value * gold.scale == given.value * given.scale
-    return bool(values[0] & values[1])
+    return not _readings(gold).isdisjoint(_readings(given))
+
+
+def _readings(amount: Quantity) -> set[Fraction]:
+    """A question may ask for millions, or for a percentage, and so expect the bare number."""
+    return {amount.value, amount.value / 100 if amount.unit == "%" else amount.value * amount.scale}

@@ -50,14 +50,14 @@ def _parse(answer: str) -> Any:
 
 
 def _provably_different(expected: Any, found: Any) -> bool:
-    """Overrule math-verify where it rounds small numbers to nothing or compares half an equation."""
+    """Overrule math-verify where it rounds small numbers away or compares half an equation."""
     try:
         if isinstance(expected, sympy.Eq) and isinstance(found, sympy.Eq):
             ratio = sympy.simplify((expected.lhs - expected.rhs) / (found.lhs - found.rhs))
             return bool(ratio.free_symbols) and expected.rhs == found.rhs == 0
         if expected.is_number and found.is_number:
             if any(value.has(sympy.UnevaluatedExpr) for value in (expected, found)):
-                return False  # A percentage: it may stand for its number, or a hundredth of it.
+                return False  # A percentage stands for its number, or a hundredth.
             exact = not (expected.has(sympy.Float) or found.has(sympy.Float))
             first, second = sympy.N(expected, 200), sympy.N(found, 200)
             tolerance = sympy.Float("1e-150" if exact else "1e-5")

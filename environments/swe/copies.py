@@ -10,6 +10,7 @@ from collections import defaultdict
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from environments.sandbox import files, system
 from environments.swe.testbed import Testbed
@@ -19,13 +20,29 @@ _PATTERNS = ("*.py", "*.whl", "*.egg", "*.zip", "*.tar.gz")
 _STANDARD = re.compile(r"/lib(64)?/python[\d.]+/(?!site-packages|dist-packages|ensurepip/_bundled)")
 
 
+class Original(NamedTuple):
+    path: str
+    size: int
+    lines: set[bytes]
+
+    def resembles(self, other: Path) -> bool:
+        """Whether most of its longer lines occur in the other, as in another release."""
+        with suppress(OSError):
+            if self.size / 3 < other.stat().st_size < 3 * self.size:
+                theirs = map(bytes.strip, other.read_bytes().splitlines())
+                return 2 * len(self.lines.intersection(theirs)) > len(self.lines)
+        return False
+
+
 def find_copies(testbed: Testbed) -> list[str]:
     """Paths in the testbed's sandbox that must be hidden from an agent."""
     spec = testbed.spec()
-    own: dict[str, list[str]] = defaultdict(list)
+    own: dict[str, list[Original]] = defaultdict(list)
     for path in testbed.paths:
         if path.endswith(".py") and path not in testbed.tests:
-            own[PurePosixPath(path).name].append(path)
+            file = files.read(testbed.tree, path)
+            if file and len(lines := _code_lines(file.data)) >= 3:
+                own[PurePosixPath(path).name].append(Original(path, len(file.data), lines))
     project = re.sub(r"[-_.]", "[-_.]", testbed.recipe.repo)
     archive = re.compile(
         rf"({project}|pip|setuptools)(-\d.*)?\.(whl|egg|zip|tar\.gz)", re.IGNORECASE
@@ -40,9 +57,9 @@ def find_copies(testbed: Testbed) -> list[str]:
                 copies.append(seen)
             elif name in own and not seen.startswith(hidden) and not _STANDARD.search(seen):
                 host = mount.source / relative
-                for path in own[name]:
-                    if _alike(testbed.tree, path, host):
-                        copies += _with_bytecode(path, host, PurePosixPath(seen))
+                for original in own[name]:
+                    if original.resembles(host):
+                        copies += _with_bytecode(original.path, host, PurePosixPath(seen))
     return sorted(set(copies))
 
 
@@ -51,16 +68,6 @@ def _python_files(folder: Path) -> list[str]:
     names = [word for pattern in _PATTERNS for word in ("-o", "-name", pattern)][1:]
     command = ["find", f"{folder}/", "(", *names, ")", "-type", "f", "-printf", r"%P\0"]
     return os.fsdecode(subprocess.run(command, capture_output=True).stdout).split("\0")[:-1]
-
-
-def _alike(tree: Path, path: str, other: Path) -> bool:
-    """Whether most of the file's longer lines occur in the other, as in another release."""
-    file = files.read(tree, path)
-    with suppress(OSError):
-        if file and len(file.data) / 3 < other.stat().st_size < 3 * len(file.data):
-            ours = _code_lines(file.data)
-            return len(ours) >= 3 and 2 * len(ours & _code_lines(other.read_bytes())) > len(ours)
-    return False
 
 
 def _code_lines(data: bytes) -> set[bytes]:

@@ -16,7 +16,7 @@ from environments.sandbox.files import Changes
 from environments.sandbox.protocol import Limits, Sandbox
 from environments.swe.copies import find_copies
 from environments.swe.git import GitError
-from environments.swe.grading import grade_edits
+from environments.swe.grading import PatchGrader
 from environments.swe.patches import apply_patch, make_patch
 from environments.swe.roles import is_byproduct
 from environments.swe.scaffolds import SCAFFOLDS, Scaffold
@@ -34,9 +34,10 @@ class Workspace:
 
     testbed: Testbed
     task: SwePart
+    slots: asyncio.Semaphore
     users: int = 0
     tree: Path = field(init=False)
-    bug: Changes = field(init=False)
+    grader: PatchGrader = field(init=False)
     stack: ExitStack = field(default_factory=ExitStack)
 
     def __post_init__(self) -> None:
@@ -48,9 +49,10 @@ class Workspace:
             # Grading here would call every patch incorrect.
             raise InfrastructureError(f"{lost[0]} does not pass on clean code on this machine.")
         try:
-            self.bug = apply_patch(self.testbed.tree, self.task.bug_patch)
+            bug = apply_patch(self.testbed.tree, self.task.bug_patch)
             self.tree = self.stack.enter_context(scratch_dir())
-            write_workspace(self.tree, self.testbed, self.task, self.bug)
+            write_workspace(self.tree, self.testbed, self.task, bug)
+            self.grader = PatchGrader(self.testbed, self.task, bug, self.slots)
         except GitError as error:
             raise InfrastructureError(f"The workspace could not be made: {error}") from None
 
@@ -83,13 +85,13 @@ class SweEnvironment:
             async with testbed.backend.open(
                 replace(spec, hidden=hidden, limits=self._limits)
             ) as box:
-                yield SweEpisode(task.prompt, workspace, box, self._scaffold, self._graders)
+                yield SweEpisode(task.prompt, workspace, box, self._scaffold)
 
     @asynccontextmanager
     async def _workspace(
         self, key: str, testbed: Testbed, task: SwePart
     ) -> AsyncIterator[Workspace]:
-        workspace = self._workspaces.get(key) or Workspace(testbed, task)
+        workspace = self._workspaces.get(key) or Workspace(testbed, task, self._graders)
         self._workspaces[key] = workspace
         workspace.users += 1
         try:
@@ -100,21 +102,16 @@ class SweEnvironment:
             if not workspace.users:
                 del self._workspaces[key]
                 await asyncio.wait([workspace.ready])
-                workspace.stack.close()
+                await asyncio.to_thread(workspace.stack.close)
 
 
 class SweEpisode:
     def __init__(
-        self,
-        prompt: str,
-        workspace: Workspace,
-        sandbox: Sandbox,
-        scaffold: Scaffold,
-        graders: asyncio.Semaphore,
+        self, prompt: str, workspace: Workspace, sandbox: Sandbox, scaffold: Scaffold
     ) -> None:
         self.opening, self.tools = scaffold.opening(prompt), scaffold.tools
         self._workspace, self._sandbox = workspace, sandbox
-        self._scaffold, self._graders = scaffold, graders
+        self._scaffold = scaffold
 
     async def step(self, message: Message) -> Step:
         return await self._scaffold.step(message, self._sandbox)
@@ -123,10 +120,7 @@ class SweEpisode:
         workspace = self._workspace
         edits, too_large = await self._edits()
         patch = await asyncio.to_thread(self._checked_patch, edits)
-        async with self._graders:
-            verdict, evidence = await grade_edits(
-                workspace.testbed, workspace.task, workspace.bug, edits
-            )
+        verdict, evidence = await workspace.grader.grade(edits)
         if too_large:
             evidence += f" Left out of the patch for their size: {', '.join(too_large[:5])}."
         return Grade(

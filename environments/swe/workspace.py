@@ -27,7 +27,17 @@ def write_workspace(folder: Path, testbed: Testbed, task: SwePart, bug: Changes)
     files.write(
         folder, {".git/info/attributes": File(VERBATIM), ".git/info/exclude": File(_UNTRACKED)}
     )
-    git(folder, "-c", "core.looseCompression=1", "add", "--all", "--force")
+    # Calling every file big sends them all to one pack, where each would get a file of its own.
+    git(
+        folder,
+        "-c",
+        "core.bigFileThreshold=0",
+        "-c",
+        "pack.compression=1",
+        "add",
+        "--all",
+        "--force",
+    )
     git(
         folder, "-c", "core.logAllRefUpdates=false", "commit", "--quiet", "--message=Initial commit"
     )
