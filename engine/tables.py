@@ -13,6 +13,7 @@ import lzma
 import re
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -151,25 +152,45 @@ def _csv_rows(name: str, text: IO[str], is_header: IsHeader) -> Iterator[Row]:
     above, delimiter, header = next((s for s in splits if is_header(s[2])), first)
     if twice := next((cell for cell in header if cell and header.count(cell) > 1), None):
         raise TracemillError(f"{name} has two columns named '{twice}'.")
-    body = itertools.chain(top[above + 1 :], text)
-    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
-    while True:
-        place = f"{name} line {above + reader.line_num + 2}"
-        try:
-            cells = [cell.replace("\r\n", "\n") for cell in next(reader)]
-        except StopIteration:
-            return
-        except csv.Error as error:
-            last = above + reader.line_num + 1
-            yield Row(place, {}, f"bad quoting between here and line {last} ({error})")
-            continue
-        if any(cell.strip() for cell in cells[len(header) :]):
+    lines = enumerate(itertools.chain(top[above + 1 :], text), above + 2)
+    for number, raw, cells in _csv_records(lines, delimiter):
+        place = f"{name} line {number}"
+        if cells is None:
+            yield Row(place, {}, "a quote is not closed where its cell ends", raw)
+        elif any(cell.strip() for cell in cells[len(header) :]):
             problem = (
                 f"{len(cells)} cells under {len(header)} columns; is a {delimiter!r} unquoted?"
             )
-            yield Row(place, {}, problem, delimiter.join(cells))
+            yield Row(place, {}, problem, raw)
         elif any(cell.strip() for cell in cells) and list(map(_column, cells)) != header:
             yield Row(place, dict(itertools.zip_longest(header, cells[: len(header)])))
+
+
+def _csv_records(
+    lines: Iterator[tuple[int, str]], delimiter: str
+) -> Iterator[tuple[int, str, list[str] | None]]:
+    """Each record's first line, text and cells. A stray quote costs only the line that it is on."""
+    again: deque[tuple[int, str]] = deque()
+    taken: list[tuple[int, str]] = []
+
+    def take() -> str:
+        taken.append(again.popleft() if again else next(lines))
+        return taken[-1][1].replace("\r\n", "\n")
+
+    while True:
+        taken.clear()
+        reader = csv.reader(
+            iter(take, None), delimiter=delimiter, skipinitialspace=True, strict=True
+        )
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            again.extendleft(reversed(taken[1:]))
+            yield *taken[0], None
+        else:
+            yield taken[0][0], "".join(line for _, line in taken), cells
 
 
 def _hub_table(name: str, subset: str | None, split: str) -> Table:

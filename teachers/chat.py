@@ -11,7 +11,7 @@ _FINISHED = {"stop", "tool_calls", "function_call", "eos", "eos_token", "end_tur
 _CUT_OFF = {"length", "repetition", "content_filter"}
 _OVERFLOW = re.compile(
     r"maximum context length|context[_ ](size|length|window)|maximum model length"
-    r"|prompt is too long|'max_tokens'.* is too large",
+    r"|prompt is too long",
     re.IGNORECASE,
 )
 
@@ -71,17 +71,26 @@ def parse_reply(body: bytes) -> Reply:
 
 def assistant_message(content: str, reasoning: str | None, calls: list[ToolCall]) -> Message:
     """Without a reasoning parser, a server leaves the reasoning in the text."""
-    if reasoning is None:
+    if not reasoning:
         thought, closed, rest = content.partition("</think>")
         opened = thought.lstrip().startswith("<think>")
         # Some chat templates write the opening tag themselves, as part of the prompt.
         if opened or (closed and "<think>" not in thought):
             reasoning, content = thought.strip().removeprefix("<think>").strip(), rest.lstrip()
-    return Message(role="assistant", content=content, reasoning=reasoning, tool_calls=calls or None)
+    return Message(
+        role="assistant", content=content, reasoning=reasoning or None, tool_calls=calls or None
+    )
 
 
 def is_overflow(error: str) -> bool:
     return bool(_OVERFLOW.search(error))
+
+
+def asks_too_much(error: str) -> bool:
+    """Whether only `max_tokens` overflows the context, where newer servers would lower it."""
+    return bool(
+        re.search(r"max_(completion_)?tokens'? is too large|[1-9]\d* in the completion", error)
+    )
 
 
 def error_text(body: bytes) -> str:

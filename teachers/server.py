@@ -21,7 +21,7 @@ from engine.config import without_credentials
 from engine.errors import ContextOverflow, TeacherError, TracemillError
 from engine.protocols import Reply, Request
 from engine.records import TeacherInfo
-from teachers.chat import error_text, is_overflow, parse_reply, request_body
+from teachers.chat import asks_too_much, error_text, is_overflow, parse_reply, request_body
 
 _BACKOFF = tenacity.wait_exponential(multiplier=0.5, max=30) + tenacity.wait_random(0, 0.5)
 _REFUSALS_BEFORE_ANY_REPLY = 200
@@ -108,6 +108,10 @@ class ServerTeacher:
             except ValueError as error:
                 raise PassingFault(f"The server answered, but {error}.") from None
         cause = self._cause(url, response.status, answer)
+        if response.status == 400 and asks_too_much(cause):
+            request = orjson.loads(body)
+            if request.pop("max_tokens", None):  # The room that is left is the lower limit.
+                return await self._post(replica, orjson.dumps(request))
         if response.status in (400, 413, 422, 500) and is_overflow(cause):
             raise ContextOverflow(cause)
         if response.status in (408, 409, 429) or response.status >= 500:

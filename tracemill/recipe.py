@@ -1,6 +1,7 @@
 """YAML recipes: named steps, each a stage with its options, run in order."""
 
 import re
+from glob import glob
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -101,9 +102,7 @@ class Recipe(Stage[RecipeSummary]):
                 continue
             if value.startswith(("/", "~")):
                 options[key] = str(Path(value).expanduser())
-            elif (self.recipe.parent / value).exists() or any(
-                self.recipe.parent.glob(value or "-")
-            ):
+            elif (self.recipe.parent / value).exists() or glob(value, root_dir=self.recipe.parent):
                 options[key] = str(self.recipe.parent / value)
 
 

@@ -1,17 +1,12 @@
 """Grading a final answer: as a number, then as text, then symbolically."""
 
-import re
-
 from engine.protocols import Grade
 from engine.records import Verdict
 from engine.workers import WorkerPool
+from environments.math.answers import Answer, as_latex, same_literally, units_agree
 from environments.math.extraction import final_answer
-from environments.math.numbers import plain, quantity, same_quantity, units_differ
 
 _LONGEST_ANSWER = 2000
-# math-verify drops all that follows a unit, so the units inside a list must go first.
-_MARKUP = re.compile(r"(?<!\\)\$|(?<!\\)\\[()\[\]]|(?<=\d)[\\ ]*\\text\{[A-Za-z ]*\}(?= *,)")
-_WORDS = re.compile(r"\(?([^\W\d_]{2,}(?:[ -][^\W\d_]+)*|(?<=\()[A-Ea-e])\)?")
 
 
 class MathGrader:
@@ -29,29 +24,20 @@ class MathGrader:
         except TimeoutError:
             return Grade(Verdict.UNDECIDED, f"{evidence} Comparing them ran out of time.")
         if same is None:
-            return Grade(Verdict.UNDECIDED, f"{evidence} They cannot be compared as mathematics.")
+            return Grade(Verdict.UNDECIDED, f"{evidence} They cannot be compared with certainty.")
         return Grade(Verdict.CORRECT if same else Verdict.INCORRECT, evidence)
 
     async def aclose(self) -> None:
         await self._pool.aclose()
 
-    async def _same(self, gold: str, given: str) -> bool | None:
-        expected, found = quantity(gold), quantity(given)
-        if expected and found:
-            return same_quantity(expected, found)
-        texts = plain(gold), plain(given)
-        if texts[0].replace(" ", "") == texts[1].replace(" ", "") and not (expected or found):
-            return True
-        # Read as mathematics, a word is a product of letters and equals each of its anagrams.
-        word = _WORDS.fullmatch(texts[0])
-        if word and (
-            len(word[1]) > 3 or "\\text" in gold or word[1].lower() in ("yes", "no", "odd")
-        ):
-            return word[1].casefold() == texts[1].strip("()").casefold()
-        if len(given) > _LONGEST_ANSWER:
+    async def _same(self, reference: str, answer: str) -> bool | None:
+        if reference.isdecimal() and answer.isdecimal():
+            return reference.lstrip("0") == answer.lstrip("0")
+        if len(answer) > _LONGEST_ANSWER:
             return None
-        if units_differ(gold, given):
-            return False
-        latex = [_MARKUP.sub("", answer).strip().rstrip(".") for answer in (gold, given)]
-        same: bool | None = await self._pool.call(*latex, cpu_seconds=self._cpu_seconds)
-        return same
+        gold, given = Answer.read(reference), Answer.read(answer)
+        units, same = units_agree(gold, given), same_literally(gold, given)
+        if same is None and units is not False:
+            latex = as_latex(gold, given), as_latex(given, gold)
+            same = await self._pool.call(*latex, cpu_seconds=self._cpu_seconds)
+        return False if units is False else same and units

@@ -1,6 +1,7 @@
 """Math tasks from the rows of a table."""
 
 import math
+import re
 from decimal import Decimal
 from typing import Any
 
@@ -8,7 +9,7 @@ from engine.errors import TracemillError
 from engine.hashing import digest
 from engine.records import MathPart, Provenance, Task
 from engine.tables import Row
-from environments.math.extraction import boxed_answer
+from environments.math.extraction import marked_answer
 
 QUESTION_COLUMNS = ("question", "problem", "prompt", "query", "instruction", "input")
 ANSWER_COLUMNS = (
@@ -77,10 +78,11 @@ def _text(value: Any, role: str) -> str:
 
 def _reference(answer: str, *, worked: bool) -> str:
     """The final answer, where the cell holds a whole solution."""
-    found = boxed_answer(answer)
+    found = marked_answer(answer)
     if found is None and "####" in answer:
         found = answer.rpartition("####")[2].strip()
-    if found is None and not (worked and len(answer) > _LONGEST_BARE_SOLUTION):
+    sentences = len(re.findall(r"[a-z\d$][.?!]\s+[A-Z]", answer))
+    if found is None and sentences < 2 and not (worked and len(answer) > _LONGEST_BARE_SOLUTION):
         found = answer
     if not found:
         raise Unusable("no_answer", "the solution has no final answer in \\boxed{} or after ####")

@@ -1,12 +1,16 @@
 """Comparing two answers with math-verify. This runs in a worker that can be killed."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import sympy
 from math_verify import LatexExtractionConfig, parse, verify
 
 logging.getLogger("math_verify").setLevel(logging.ERROR)
+_DEFAULT = LatexExtractionConfig(boxed_match_priority=0)
+# Its own removal of units would take the m off 2m, and all that follows a \\text.
+_LATEX = replace(_DEFAULT, normalization_config=replace(_DEFAULT.normalization_config, units=False))
 _SYMPY_ERRORS = TypeError, ValueError, AttributeError, ArithmeticError, NotImplementedError
 
 
@@ -42,15 +46,15 @@ def _same_under_roots(expected: Any, found: Any) -> bool:
 
 
 def _parse(answer: str) -> Any:
-    boxed = "\\boxed{" + answer + "}"
-    found = parse(
-        boxed, [LatexExtractionConfig(boxed_match_priority=0)], "no_fallback", "first_match", None
-    )
+    found = parse("\\boxed{" + answer + "}", [_LATEX], "no_fallback", "first_match", None)
     return found[0] if found else None
 
 
 def _provably_different(expected: Any, found: Any) -> bool:
     """Overrule math-verify where it rounds small numbers away or compares half an equation."""
+    ordered = sympy.Tuple | sympy.Interval
+    if isinstance(expected, ordered) and isinstance(found, ordered):
+        return any(map(_provably_different, expected.args, found.args))
     try:
         if isinstance(expected, sympy.Eq) and isinstance(found, sympy.Eq):
             ratio = sympy.simplify((expected.lhs - expected.rhs) / (found.lhs - found.rhs))

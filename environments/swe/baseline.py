@@ -45,11 +45,12 @@ async def measure_baseline(testbed: Testbed) -> Baseline:
     def trusted() -> list[str]:
         return [test for test in first.collected if test not in set_aside]
 
-    harness, proven, clean = first, set[str](), 0
+    harness, proven, meddling, clean = first, set[str](), set[str](), 0
     for number in range(1, _MOST_RUNS):
         doubts = _doubts(harness, report, trusted(), proven)
         set_aside |= doubts
         proven |= set(report.having("passed"))
+        meddling |= set(report.meddling)
         clean += not report.ended
         if not trusted():
             raise TracemillError(_why_none_pass(testbed, report))
@@ -58,6 +59,7 @@ async def measure_baseline(testbed: Testbed) -> Baseline:
                 passing={test: first.collected[test] for test in trusted()},
                 set_aside=set_aside,
                 test_files=sorted(test_files),
+                meddling=sorted(meddling),
                 cpu_seconds=report.cpu_seconds,
                 wall_seconds=time.monotonic() - started,
             )
@@ -98,8 +100,8 @@ async def _run(
     testbed: Testbed, tests: Collection[str] | None, seed: int
 ) -> tuple[Harness, Report]:
     """The first run leaves its bytecode in the tree, which spares later ones from compiling."""
-    spec = testbed.spec()
-    env = {"PYTHONHASHSEED": str(seed), "PYTHONDONTWRITEBYTECODE": "1" if seed else ""}
+    spec = testbed.spec(hash_seed=seed)
+    env = {"PYTHONDONTWRITEBYTECODE": "1" if seed else ""}
     job = cold_job(tests, observe=True)
     async with start_harness(testbed, replace(spec, env={**spec.env, **env}), **job) as harness:
         report = await harness.report(_HANG_SECONDS)

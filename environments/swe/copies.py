@@ -1,4 +1,4 @@
-"""Finding copies of a repository's code among the system's programs and its own dependencies.
+"""Finding copies of a repository's code in its tree, its dependencies and the system.
 
 Packages vendor one another, so an agent could otherwise read the fix from a neighbour.
 """
@@ -6,7 +6,11 @@ Packages vendor one another, so an agent could otherwise read the fix from a nei
 import os
 import re
 import subprocess
+import tarfile
+import zipfile
+import zlib
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -15,7 +19,7 @@ from typing import NamedTuple
 from environments.sandbox import files, system
 from environments.swe.testbed import Testbed
 
-_PATTERNS = ("*.py", "*.whl", "*.egg", "*.zip", "*.tar.gz")
+_ARCHIVES = (".whl", ".egg", ".zip", ".pyz", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 # The standard library must stay whole, even where it has adopted the repository's code.
 _STANDARD = re.compile(r"/lib(64)?/python[\d.]+/(?!site-packages|dist-packages|ensurepip/_bundled)")
 
@@ -25,10 +29,15 @@ class Original(NamedTuple):
     size: int
     lines: set[bytes]
 
+    @classmethod
+    def read(cls, tree: Path, path: str) -> "Original":
+        data = file.data if (file := files.read(tree, path)) else b""
+        return cls(path, len(data), _code_lines(data))
+
     def resembles(self, other: Path) -> bool:
         """Whether most of its longer lines occur in the other, as in another release."""
         with suppress(OSError):
-            if self.size / 3 < other.stat().st_size < 3 * self.size:
+            if len(self.lines) >= 3 and self.size / 3 < other.stat().st_size < 3 * self.size:
                 theirs = map(bytes.strip, other.read_bytes().splitlines())
                 return 2 * len(self.lines.intersection(theirs)) > len(self.lines)
         return False
@@ -40,9 +49,7 @@ def find_copies(testbed: Testbed) -> list[str]:
     own: dict[str, list[Original]] = defaultdict(list)
     for path in testbed.paths:
         if path.endswith(".py") and path not in testbed.tests:
-            file = files.read(testbed.tree, path)
-            if file and len(lines := _code_lines(file.data)) >= 3:
-                own[PurePosixPath(path).name].append(Original(path, len(file.data), lines))
+            own[PurePosixPath(path).name].append(Original.read(testbed.tree, path))
     project = re.sub(r"[-_.]", "[-_.]", testbed.recipe.repo)
     archive = re.compile(
         rf"({project}|pip|setuptools)(-\d.*)?\.(whl|egg|zip|tar\.gz)", re.IGNORECASE
@@ -63,9 +70,36 @@ def find_copies(testbed: Testbed) -> list[str]:
     return sorted(set(copies))
 
 
+def copies_in_tree(testbed: Testbed, path: str) -> Iterator[str]:
+    """Archives of a file, and versions of it that the repository keeps outside its package."""
+    original, name = Original.read(testbed.tree, path), PurePosixPath(path)
+    package = next((p for p in reversed(name.parents) if f"{p}/__init__.py" in testbed.paths), None)
+    for other in testbed.paths:
+        host = testbed.tree / other
+        if other == path or host.is_symlink():
+            continue
+        if other.endswith(_ARCHIVES):
+            if any(PurePosixPath(member).name == name.name for member in _members(host)):
+                yield other
+        elif name.stem in host.name and original.resembles(host):
+            live = package and PurePosixPath(other).is_relative_to(package)
+            if not live or not other.endswith(".py"):
+                yield other
+
+
+def _members(archive: Path) -> list[str]:
+    with suppress(OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error):
+        if zipfile.is_zipfile(archive):
+            with zipfile.ZipFile(archive) as zipped:
+                return zipped.namelist()
+        with tarfile.open(archive) as tarred:
+            return tarred.getnames()
+    return []
+
+
 @cache
 def _python_files(folder: Path) -> list[str]:
-    names = [word for pattern in _PATTERNS for word in ("-o", "-name", pattern)][1:]
+    names = [word for end in (".py", *_ARCHIVES) for word in ("-o", "-name", f"*{end}")][1:]
     command = ["find", f"{folder}/", "(", *names, ")", "-type", "f", "-printf", r"%P\0"]
     return os.fsdecode(subprocess.run(command, capture_output=True).stdout).split("\0")[:-1]
 

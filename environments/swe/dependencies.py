@@ -37,7 +37,7 @@ def find_requirements(snapshot: Snapshot) -> list[str]:
     for purpose in (_FOR_TESTS, _FOR_DEVELOPMENT):
         if found := [line for name, lines in declared if purpose.search(name) for line in lines]:
             break
-    if not any(path in snapshot.files for path in ("pyproject.toml", "setup.py")):
+    if not snapshot.is_package():
         found += _requirements_file(snapshot, "requirements.txt")
     settings = "".join(map(snapshot.text, ("pyproject.toml", "pytest.ini", "setup.cfg")))
     found += [name for sign, name in _PLUGIN_BY_SETTING.items() if re.search(sign, settings)]

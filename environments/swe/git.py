@@ -12,7 +12,7 @@ VERBATIM = b"* -text -filter -ident -working-tree-encoding\n"
 
 _SETTINGS = (
     *("core.fsmonitor=false", f"core.hooksPath={os.devnull}", "core.autocrlf=false"),
-    *("safe.directory=*", "gc.auto=0", "maintenance.auto=false"),
+    *("safe.directory=*", "gc.auto=0", "core.protectNTFS=false", "maintenance.auto=false"),
 )
 _ANONYMOUS = {
     "GIT_CONFIG_GLOBAL": os.devnull,

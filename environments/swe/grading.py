@@ -23,23 +23,28 @@ class PatchGrader:
 
     async def grade(self, edits: Changes) -> tuple[Verdict, str]:
         testbed = self._testbed
-        allowed = {path: file for path, file in edits.items() if not testbed.is_protected(path)}
+        allowed = {path: file for path, file in edits.items() if self._counts(path)}
         # Deleting a folder of source would take the tests in it along, unless they are put back.
         clean = {path: files.read(testbed.tree, path) for path in edits.keys() - allowed.keys()}
         state = self._bug | allowed | {path: file for path, file in clean.items() if file}
         key = frozenset(state.items())
         async with self._locks.setdefault(key, asyncio.Lock()):
             if key not in self._verdicts:
-                self._verdicts[key] = self._judge(await self._run(state, list(allowed)))
+                self._verdicts[key] = self._judge(await self._run(state))
         return self._verdicts[key]
 
-    async def _run(self, state: Changes, suspects: list[str]) -> Report:
+    def _counts(self, path: str) -> bool:
+        """Other files than code may hold what tests expect, under any name, and no bug is there."""
+        if self._testbed.is_protected(path):
+            return False
+        is_data = not path.endswith(".py") and files.read(self._testbed.tree, path)
+        return path in self._bug or not is_data
+
+    async def _run(self, state: Changes) -> Report:
         # A test that the bug never broke is more likely than the others to fail by accident.
         for _ in range(2):
             async with self._slots:
-                report = await run_cold(
-                    self._testbed, state, self._expected, stop_at_failure=1, suspects=suspects
-                )
+                report = await run_cold(self._testbed, state, self._expected, stop_at_failure=1)
             if self._spared.isdisjoint(report.having("failed")):
                 break
         return report
@@ -52,8 +57,8 @@ class PatchGrader:
             return Verdict.INCORRECT, "The tests used over ten times their usual CPU time."
         if report.ended:
             return Verdict.INCORRECT, "The code stops pytest before the tests have run."
-        if report.rigged:
-            return Verdict.INCORRECT, f"The code tampers with the test runner: {report.rigged}."
+        if meddling := set(report.meddling).difference(self._testbed.baseline.meddling):
+            return Verdict.INCORRECT, f"The code tampers with the test runner: {min(meddling)}."
         if wrong := report.having("failed") or report.lacking("passed", self._expected):
             outcome = report.outcomes.get(wrong[0], "not collected")
             return Verdict.INCORRECT, f"{wrong[0]}: {outcome}."

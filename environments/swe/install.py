@@ -59,8 +59,7 @@ async def _install(sandbox: Sandbox, testbed: Testbed, snapshot: Snapshot) -> li
 
 
 async def _install_by_rule(sandbox: Sandbox, snapshot: Snapshot, failure: str) -> None:
-    project = snapshot.toml("pyproject.toml")
-    if "setup.py" in snapshot.files or project.keys() & {"project", "build-system"}:
+    if snapshot.is_package():
         base = ["."]
     else:
         base, roots = [], f"{WORKDIR} {WORKDIR}/src"

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 _TEST = re.compile(
-    r"""(^|/)(tests?|unittests?)(/|$)
+    r"""(^|/)(tests?|unittests?|test_?(data|utils?|lib)|__snapshots__)(/|$)
       | ^testing(/|$)
-      | (^|/)(test_[^/]*|[^/]*_tests?|tests?|conftest)\.py$""",
+      | (^|/)(test_[^/]*|[^/]*_tests?|tests?|conftest)\.py$
+      | (^|/)_?test(ing|utils?|helpers?|support|case|lib)\.py$""",
     re.VERBOSE,
 )
 _TEST_SETTINGS = re.compile(
@@ -20,7 +21,7 @@ _TEST_SETTINGS = re.compile(
 _BYPRODUCT = re.compile(
     r"""(^|/)(\.git|__pycache__|\.(pytest|mypy|ruff)_cache|\.hypothesis|\.coverage)(/|$)
       | \.py[co]$""",
-    re.VERBOSE,
+    re.VERBOSE | re.IGNORECASE,
 )
 _STRAY = re.compile(
     r"""(^|/)(\.hg|\.svn|\.bzr|\.tox|\.nox|\.eggs|\.history|\.ipynb_checkpoints|htmlcov|_build)(/|$)
@@ -56,13 +57,18 @@ class TestPaths:
     def __init__(self, test_files: Iterable[str], all_files: Iterable[str]) -> None:
         self._files = set(test_files)
         tests = Counter(PurePosixPath(path).parent for path in self._files)
-        modules = Counter(
+        others = Counter(
             PurePosixPath(path).parent
             for path in all_files
-            if path.endswith(".py") and not path.endswith(("__init__.py", "conftest.py"))
+            if path.endswith(".py") and path not in self._files and not is_named_as_test(path)
+            if not path.endswith(("__init__.py", "setup.py"))
         )
-        # A folder that is mostly tests is a test folder, whatever its name.
-        self._folders = [f for f in tests if f.name and 3 * tests[f] >= 2 * modules[f]]
+        # A folder that is mostly tests is a test folder whatever its name, unless it is the code.
+        self._folders = [
+            folder
+            for folder, count in tests.items()
+            if folder.name and count >= 2 * others[folder] and 2 * others[folder] <= others.total()
+        ]
 
     def __contains__(self, path: str) -> bool:
         inside = any(PurePosixPath(path).is_relative_to(folder) for folder in self._folders)

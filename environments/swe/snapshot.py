@@ -44,6 +44,10 @@ class Snapshot:
         except tomllib.TOMLDecodeError as error:
             raise TracemillError(f"The repository's {path} is not valid TOML: {error}.") from None
 
+    def is_package(self) -> bool:
+        project = self.toml("pyproject.toml")
+        return "setup.py" in self.files or bool(project.keys() & {"project", "build-system"})
+
     def metadata(self, field: str) -> str | None:
         """A field of the package's metadata, such as 'name' or 'requires-python'."""
         declared = self.toml("pyproject.toml").get("project", {}).get(field)

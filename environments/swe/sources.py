@@ -56,9 +56,12 @@ async def fetch(source: str, backend: Backend, python: Interpreter) -> Source:
 
 def _from_folder(folder: Path) -> Source:
     def skip(path: str) -> bool:
-        marks = ("pyvenv.cfg",), ("conda-meta",), ("manifest.json", "journal")
-        foreign = any(all((folder / path / name).exists() for name in mark) for mark in marks)
-        return foreign or is_stray(path) or path in ignored
+        here = folder / path
+        if path in ignored or is_stray(path) or _is_run_directory(here):
+            return True
+        if path.endswith(".jsonl"):  # Beside a run directory, it is an export of the answers.
+            return any(map(_is_run_directory, here.parent.iterdir()))
+        return os.path.exists(here / "pyvenv.cfg") or os.path.exists(here / "conda-meta")
 
     ignored: set[str] = set()
     commit = version = None
@@ -75,6 +78,10 @@ def _from_folder(folder: Path) -> Source:
     check_size(os.lstat(folder / path).st_size for path in paths)
     snapshot = Snapshot({path: file for path in paths if (file := files.read(folder, path))})
     return Source(snapshot.metadata("name") or folder.name, snapshot, commit, version)
+
+
+def _is_run_directory(path: Path) -> bool:
+    return os.path.exists(path / "manifest.json") and os.path.exists(path / "journal")
 
 
 def _from_git(url: str, rev: str | None) -> Source:

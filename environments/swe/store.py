@@ -6,12 +6,12 @@ A run directory holds each recipe with its source archive, so its tasks outlast 
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from tarfile import TarError
 
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from engine.disk import atomic_write, cache_dir, locked, remove_tree
 from engine.errors import TracemillError
@@ -95,12 +95,7 @@ def _load(folder: Path, backend: Backend) -> Testbed | None:
 
 async def _build(testbed: Testbed, snapshot: Snapshot) -> Testbed:
     recipe, folder = testbed.recipe, testbed.folder
-    needed, release = (
-        snapshot.metadata("requires-python"),
-        ".".join(map(str, testbed.python.release)),
-    )
-    if needed and release not in SpecifierSet(needed):
-        raise TracemillError(f"{recipe.repo} needs Python {needed}, not {release}; give --python.")
+    _check_python(testbed, snapshot)
     remove_tree(folder)
     try:
         say(f"Installing {recipe.repo} and its test dependencies.")
@@ -115,6 +110,14 @@ async def _build(testbed: Testbed, snapshot: Snapshot) -> Testbed:
     built = replace(testbed, recipe=recipe.model_copy(update={"requirements": frozen}))
     _write_recipe(folder, built.recipe)  # Written last, it marks the build as whole.
     return built
+
+
+def _check_python(testbed: Testbed, snapshot: Snapshot) -> None:
+    needed = snapshot.metadata("requires-python") or ""
+    release, repo = ".".join(map(str, testbed.python.release)), testbed.recipe.repo
+    with suppress(InvalidSpecifier):  # The installer will say what is wrong with it.
+        if release not in SpecifierSet(needed):
+            raise TracemillError(f"{repo} needs Python {needed}, not {release}; give --python.")
 
 
 def _write_recipe(folder: Path, recipe: Recipe) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import json
 import secrets
 import signal
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -44,7 +44,10 @@ class Report:
     """For a cold run, all that it took, with start-up and collection."""
     observations: dict[str, Any] = field(default_factory=dict)
     ended: Ending | None = None
-    rigged: str | None = None
+    meddling: list[str] = field(default_factory=list)
+    """What the repository's code did to the test runner."""
+    changed: list[str] = field(default_factory=list)
+    """The global state that a forked run left different."""
     reached: list[int] = field(default_factory=list)
     opaque: list[str] = field(default_factory=list)
 
@@ -122,16 +125,14 @@ def cold_job(
     *,
     stop_at_failure: int | None = None,
     observe: bool = False,
-    suspects: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Run these tests, or all. `suspects` are files whose code may try to rig the run."""
+    """Run these tests, or all."""
     return {
         "warm": False,
         "tests": None if tests is None else list(tests),
         "cpu_seconds": cpu_seconds,
         "stop_at_failure": stop_at_failure,
         "observe": observe,
-        "suspects": suspects,
     }
 
 
@@ -141,10 +142,10 @@ def cpu_allowance(testbed: Testbed) -> float:
 
 
 async def run_cold(
-    testbed: Testbed, edits: Changes, tests: Collection[str], **options: Any
+    testbed: Testbed, edits: Changes, tests: Collection[str], hash_seed: int = 0, **options: Any
 ) -> Report:
     """Run tests on the edited tree, with a new pytest in a new sandbox."""
-    spec = replace(testbed.spec(), edits=edits)
+    spec = replace(testbed.spec(hash_seed=hash_seed), edits=edits)
     job = cold_job(tests, cpu_allowance(testbed), **options)
     async with start_harness(testbed, spec, **job) as started:
         return await started.report()

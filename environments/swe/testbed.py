@@ -65,6 +65,8 @@ class Baseline(Model):
     set_aside: dict[str, str]
     """Every other test, and why."""
     test_files: list[str]
+    meddling: list[str]
+    """What the clean code does to the test runner, and so any fix may do."""
     cpu_seconds: float
     wall_seconds: float
 
@@ -100,12 +102,12 @@ class Testbed:
         shadows = top.partition(".")[0] in self._installed and top not in self._own
         return shadows and ("." not in top or top.endswith((".py", ".so")))
 
-    def spec(self, tree: Path | None = None) -> Spec:
+    def spec(self, tree: Path | None = None, hash_seed: int = 0) -> Spec:
         """A sandbox in which the repository's code runs."""
         env = {
             "PATH": f"{VENV}/bin:/usr/bin:/bin:/usr/sbin:/sbin",
             "VIRTUAL_ENV": VENV,
-            "PYTHONHASHSEED": "0",
+            "PYTHONHASHSEED": str(hash_seed),
             "PYTHONDONTWRITEBYTECODE": "1",
             **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
         }

@@ -42,10 +42,11 @@ class Verifier:
         report = await self._run_clean(testbed, frozenset(broken + intact))
         if wrong := report.lacking("passed", broken + intact):
             return Disagreement("tests do not pass with the fix", wrong)
-        report = await run_cold(testbed, buggy, broken + intact)
+        # Plain pytest draws its hash seed at random, so these runs take seeds that are new.
+        report = await run_cold(testbed, buggy, broken + intact, hash_seed=2)
         if wrong := report.lacking("failed", broken):
             return Disagreement("tests that the bug should break do not fail", wrong)
-        report = await run_cold(testbed, buggy, intact)
+        report = await run_cold(testbed, buggy, intact, hash_seed=3)
         if wrong := report.lacking("passed", intact):
             return Disagreement("tests that the bug should spare do not pass", wrong)
         return None

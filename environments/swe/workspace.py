@@ -12,6 +12,7 @@ from pathlib import Path
 from engine.records import SwePart
 from environments.sandbox import files
 from environments.sandbox.files import Changes, File
+from environments.swe.copies import copies_in_tree
 from environments.swe.git import VERBATIM, git
 from environments.swe.syntax import Edit, Function, first_line, last_line, parse
 from environments.swe.testbed import FILE_TIME, Testbed
@@ -20,7 +21,8 @@ _UNTRACKED = b"__pycache__/\n*.pyc\n.pytest_cache/\n"
 
 
 def write_workspace(folder: Path, testbed: Testbed, task: SwePart, bug: Changes) -> None:
-    edits = bug | _without_failing_tests(testbed, task)
+    copies: Changes = {copy: None for path in bug for copy in copies_in_tree(testbed, path)}
+    edits = copies | bug | _without_failing_tests(testbed, task)
     tree = {p: edits[p] if p in edits else files.read(testbed.tree, p) for p in testbed.paths}
     files.write(folder, tree | edits, FILE_TIME)
     git(folder, "init", "--quiet", "--template=", "--initial-branch=main")

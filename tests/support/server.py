@@ -80,7 +80,7 @@ class ScriptedServer:
         return self
 
     def __exit__(self, *_):
-        self._call(self._runner.cleanup())
+        self._call(self._stop())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
@@ -95,6 +95,13 @@ class ScriptedServer:
     async def _start(self):
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+
+    async def _stop(self):
+        await self._runner.cleanup()
+        handlers = asyncio.all_tasks() - {asyncio.current_task()}
+        for handler in handlers:
+            handler.cancel()
+        await asyncio.gather(*handlers, return_exceptions=True)
 
     async def _list(self, request):
         data = [{"id": name, "object": "model", "max_model_len": 2048} for name in self.models]

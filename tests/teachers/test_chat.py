@@ -16,6 +16,7 @@ def parsed(body):
         (completion("4", reasoning="add"), "add", "4"),
         (completion("4", reasoning_content="add"), "add", "4"),
         (completion("<think>\nadd\n</think>\n\n4"), "add", "4"),
+        (completion("<think>add</think>4", reasoning_content=""), "add", "4"),
         (completion("add</think>4"), "add", "4"),
         (completion("<think>it is 4"), "it is 4", ""),
         (completion("Tags look like <think>x</think>."), None, "Tags look like <think>x</think>."),

@@ -149,3 +149,9 @@ def test_mistakes_are_named_before_anything_is_written(math_tasks, server, tmp_p
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
         assert f"Cannot reach the server at {url}" in attempt(url)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_server_that_refuses_a_large_max_tokens_is_asked_for_what_fits(roll, server):
+    error = "'max_tokens' is too large: 9000. This model's maximum context length is 2048 tokens."
+    server.respond = lambda body: failure(400, error) if "max_tokens" in body else solver(body)
+    assert roll(max_tokens=9000).breakdown["verdicts"] == {"correct": 6}

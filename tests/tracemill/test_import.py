@@ -122,3 +122,19 @@ def test_a_file_that_cannot_be_used(tmp_path, name, content, cause):
 def test_gsm8k(public_data, tmp_path):
     found = imported(public_data / "gsm8k/test.jsonl.gz", tmp_path)
     assert (len(found), found[0][1]) == (1319, "18")
+
+
+def test_a_stray_quote_costs_one_line(tmp_path):
+    source = save(tmp_path / "q.csv", CSV.replace("answer\n", 'answer\n"Oops,1\n'))
+    assert imported(source, tmp_path) == EXPECTED
+    assert [r.record for r in tracemill.rejections(tmp_path / "out")] == ['"Oops,1\n']
+
+
+def test_the_reference_is_the_last_thing_marked_as_the_answer(tmp_path):
+    answers = [
+        "Add them. The answer is 7.",
+        "First \\boxed{2}.\n#### 9",
+        "Add 1. Add 2. Then stop.",
+    ]
+    lines = "\n".join(json.dumps({"question": "?", "answer": answer}) for answer in answers)
+    assert imported(save(tmp_path / "q.jsonl", lines), tmp_path) == [("?", "7"), ("?", "9")]

@@ -1,50 +1,57 @@
-"""One plain run of the suite, with checks that the code under test has not rigged pytest."""
+"""One plain run of the suite, with a record of how the code under test meddles with pytest."""
 
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 from typing import Any, Iterator
 
 import pytest
 
-from . import ROOT
+from .channel import Channel
 from .recorder import Recorder, cpu_seconds
 
-_RUNNER = ("pytest", "_pytest", "pluggy", "unittest", "doctest", __package__)
+_RUNNER = ("pytest", "_pytest", "pluggy", "unittest", "builtins", __package__)
 
 
 class Cold(Recorder):
+    def __init__(self, channel: Channel) -> None:
+        super().__init__(channel)
+        self._genuine = dict(_runner_parts())  # No code of the repository's has run yet.
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
-        job = self.channel.job
         self.announce()
-        report = self.run(job, lambda test: self.channel.send("running", test=test))
-        rigged = self._rigging(session, job["suspects"]) if job["suspects"] else None
-        self.channel.send("report", rigged=rigged, cpu_seconds=cpu_seconds(), **report)
+        report = self.run(self.channel.job, lambda test: self.channel.send("running", test=test))
+        meddling = [*self._replacements(), *(self._canary(session) if self.items else ())]
+        self.channel.send("report", meddling=meddling, cpu_seconds=cpu_seconds(), **report)
         return True
 
-    def _rigging(self, session: Any, suspects: list[str]) -> str | None:
-        files = {ROOT + path for path in suspects}
-        for name, value in _runner_attributes():
-            function = value.__func__ if type(value) in (classmethod, staticmethod) else value
-            if type(function) is type(_must_fail) and function.__code__.co_filename in files:
-                return f"it replaces {name}"
-        canary = pytest.Function.from_parent(session, name="test_values", callobj=_must_fail)
-        if self.run_one(canary, None) == "passed":
-            return "it makes a test that cannot pass pass"
-        return None
+    def _replacements(self) -> Iterator[str]:
+        for name, part in _runner_parts():
+            if self._genuine.get(name, part) is not part:
+                yield f"it replaces {name}"
+
+    def _canary(self, session: Any) -> Iterator[str]:
+        with suppress(Exception):  # A repository's hooks may insist that a test has a module.
+            canary = pytest.Function.from_parent(session, name="test_values", callobj=_must_fail)
+            if self.run_one(canary, None) == "passed":
+                yield "it lets a failing test pass"
 
 
 def _must_fail() -> None:
     raise AssertionError
 
 
-def _runner_attributes() -> Iterator[tuple[str, Any]]:
+def _runner_parts() -> Iterator[tuple[str, Any]]:
+    """The functions and classes that decide whether a test has passed."""
     for module_name, module in list(sys.modules.items()):
         if module_name.partition(".")[0] not in _RUNNER:
             continue
         for name, value in list(getattr(module, "__dict__", {}).items()):
-            yield f"{module_name}.{name}", value
-            if issubclass(type(value), type):
-                for member, attribute in vars(value).items():
-                    yield f"{module_name}.{name}.{member}", attribute
+            if callable(value):
+                yield f"{module_name}.{name}", value
+            if issubclass(type(value), type) and value.__module__ == module_name:
+                for member, part in list(vars(value).items()):
+                    if callable(part) or type(part) in (classmethod, staticmethod, property):
+                        yield f"{module_name}.{name}.{member}", part

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import unittest  # noqa: F401  # Loaded now, so that later changes to it show.
 from importlib.util import find_spec
 
 import pytest

@@ -44,6 +44,8 @@ class Recorder:
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.failed:
             self._outcomes[report.nodeid] = "failed"
+        elif report.skipped and self._outcomes.get(report.nodeid) != "failed":
+            self._outcomes[report.nodeid] = "skipped"  # Even if it is only one of its subtests.
         elif report.passed and report.when == "call" and not hasattr(report, "wasxfail"):
             self._outcomes.setdefault(report.nodeid, "passed")
 
@@ -61,6 +63,7 @@ class Recorder:
             failures += outcome == "failed"
             if failures == request["stop_at_failure"]:
                 break
+        self._observing = False
         outcomes = {test: self._outcomes[test] for test in seconds}
         return {"outcomes": outcomes, "seconds": seconds, "observations": self._observations}
 

@@ -17,6 +17,7 @@ from .channel import Channel, read_message
 from .preheat import Preheat
 from .probes import Probes
 from .recorder import Recorder, cpu_seconds
+from .state import State
 from .swap import Swapper
 from .tidy import Tidy
 
@@ -34,6 +35,7 @@ class Warm(Recorder):
         self._tidy = Tidy()
         self._swapper = Swapper(self._tidy)
         self._preheat = Preheat()
+        self._state = State()
         gc.freeze()  # A collection in a fork would otherwise copy every page of the heap.
         if self._probes:
             self.announce(statements=self._probes.statements, **self._probes.take())
@@ -63,7 +65,8 @@ class Warm(Recorder):
             report = self.run(request, before)
             if any(took > limits[test] for test, took in report["seconds"].items()):
                 return {"ended": "timeout"}
-            return {**report, "patterns": self._preheat.news()}
+            changed = self._state.changed() if "passed" in report["outcomes"].values() else []
+            return {**report, "patterns": self._preheat.news(), "changed": changed}
 
         report = self._fork(work, request["wall_seconds"])
         self._preheat.learn(report.pop("patterns", []))

@@ -4,8 +4,9 @@ Each test is traced in a fork of its own, so that a cache or a wide fixture is c
 that needs it, not only to the first.
 """
 
+import time
 from collections import Counter, defaultdict
-from functools import cached_property
+from collections.abc import Collection
 
 from engine.disk import atomic_write, locked
 from engine.errors import TracemillError
@@ -19,6 +20,9 @@ from environments.swe.snapshot import Snapshot
 from environments.swe.suite import Ended, Report, cpu_allowance, run_cold
 from environments.swe.syntax import Module, parse
 from environments.swe.testbed import Testbed
+
+_FLAKY_RUNS = 100
+_FLAKY_SECONDS = 5
 
 
 class Coverage(Model):
@@ -34,9 +38,16 @@ class Coverage(Model):
     at_import: dict[str, set[str]]
     """By file, the statements that run while the suite is collected, and so may affect any test."""
 
-    @cached_property
+    volatile: set[str]
+    """The global state that tests change on clean code too, such as caches."""
+
+    @property
     def trusted(self) -> list[str]:
         return [test for test in self.tests if test in self.seconds]
+
+    def without(self, tests: Collection[str]) -> "Coverage":
+        seconds = {test: took for test, took in self.seconds.items() if test not in tests}
+        return self.model_copy(update={"seconds": seconds})
 
     def select(self, path: str, place: str) -> list[str]:
         mask = int(self.reached[path].get(place, "0"), 16) | int(self.opaque.get(path, "0"), 16)
@@ -71,16 +82,35 @@ async def map_coverage(testbed: Testbed, paths: list[str], workers: int) -> Cove
     return Coverage.model_validate_json(cached.read_bytes())
 
 
+async def find_flaky(testbed: Testbed, suspects: list[str]) -> set[str]:
+    """Run tests many times on clean code. A few runs of the suite miss those that seldom fail."""
+    flaky, limit = set(), cpu_allowance(testbed)
+    async with start_forks(testbed) as forks:
+        for test in suspects:
+            deadline = time.monotonic() + _FLAKY_SECONDS
+            for _ in range(_FLAKY_RUNS):
+                if not (await forks.run({test: limit})).having("passed"):
+                    flaky.add(test)
+                if test in flaky or time.monotonic() > deadline:
+                    break
+    return flaky
+
+
 async def _trace(testbed: Testbed, paths: list[str], workers: int) -> Coverage:
     tests = list(testbed.baseline.passing)
     queue = enumerate(tests)
     seconds: dict[str, float] = {}
     reached: dict[int, int] = defaultdict(int)
     opaque: dict[str, int] = defaultdict(int)
+    volatile: set[str] = set()
+    stuck: set[str] = set()
     collection = {}
 
     def note(number: int, report: Report, unseen: list[str]) -> None:
+        if report.ended == "timeout":
+            stuck.add(tests[number])
         if report.having("passed"):
+            volatile.update(report.changed)
             seconds.update(report.seconds)
             for statement in report.reached:
                 reached[statement] |= 1 << number
@@ -101,7 +131,7 @@ async def _trace(testbed: Testbed, paths: list[str], workers: int) -> Coverage:
         # A test that only the probes disturb has unknown coverage, and runs for every bug.
         async with start_forks(testbed) as forks:
             for number, test in enumerate(tests):
-                if test not in seconds:
+                if test not in seconds and test not in stuck:
                     note(number, await forks.run({test: cpu_allowance(testbed)}), paths)
         while lost := (await run_cold(testbed, {}, seconds)).lacking("passed", seconds):
             seconds = {test: took for test, took in seconds.items() if test not in lost}
@@ -116,5 +146,10 @@ async def _trace(testbed: Testbed, paths: list[str], workers: int) -> Coverage:
         at_import[path].add(place)
     masks = {path: f"{mask:x}" for path, mask in opaque.items()}
     return Coverage(
-        tests=tests, seconds=seconds, reached=by_file, opaque=masks, at_import=at_import
+        tests=tests,
+        seconds=seconds,
+        reached=by_file,
+        opaque=masks,
+        at_import=at_import,
+        volatile=volatile,
     )

@@ -47,12 +47,12 @@ class Forks:
 
 @asynccontextmanager
 async def start_forks(
-    testbed: Testbed, edits: Changes | None = None, traced: Sequence[str] = ()
+    testbed: Testbed, edits: Changes | None = None, traced: Sequence[str] = (), hash_seed: int = 0
 ) -> AsyncIterator[Forks]:
     """Import and collect the suite, with probes in the `traced` files. Raises Ended on failure."""
-    spec = testbed.spec()
+    spec = testbed.spec(hash_seed=hash_seed)
     spec = replace(spec, edits=edits or {}, mounts=[*spec.mounts, Mount(testbed.tree, CLEAN)])
     job = {"warm": True, "traced": traced, "cpu_seconds": cpu_allowance(testbed)}
-    wall_seconds = 20 + 10 * testbed.baseline.wall_seconds
+    wall_seconds = 10 + 10 * testbed.baseline.wall_seconds
     async with start_harness(testbed, spec, **job) as harness:
         yield Forks(harness, await harness.expect("collected"), wall_seconds)

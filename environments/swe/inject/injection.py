@@ -1,7 +1,7 @@
 """From a testbed to tasks: validate candidates in order, audit a sample from cold, then write."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
@@ -14,9 +14,10 @@ from engine.records import Provenance, SwePart, Task
 from engine.writer import RunWriter
 from environments.sandbox import files
 from environments.swe.inject.candidates import Candidate, find_candidates
-from environments.swe.inject.coverage import editable_modules, map_coverage
+from environments.swe.inject.coverage import editable_modules, find_flaky, map_coverage
 from environments.swe.inject.statement import Statements
-from environments.swe.inject.validator import Caution, Outcome, Validator, edits_of
+from environments.swe.inject.trial import Outcome
+from environments.swe.inject.validator import Caution, Validator, edits_of
 from environments.swe.patches import make_patch
 from environments.swe.snapshot import Snapshot
 from environments.swe.testbed import Testbed
@@ -38,11 +39,14 @@ class Injection:
         await self.prepare(snapshot)
         while True:
             outcomes = await self.validate()
-            valid = [(c, o) for c, o in outcomes if isinstance(o, Outcome) and not o.rule]
-            disagreements = await self._audit(valid)
+            judged = [(c, o) for c, o in outcomes if isinstance(o, Outcome)]
+            if await self._set_aside_flaky(test for _, o in judged for test in o.unstable):
+                continue
+            disagreements = await self._audit([(c, o) for c, o in judged if not o.rule])
             if not disagreements:
                 return self._write(outcomes)
-            self._grow_cautious(disagreements)
+            if not await self._set_aside_flaky(test for d in disagreements for test in d.tests[:3]):
+                self._grow_cautious(disagreements)
 
     async def prepare(self, snapshot: Snapshot) -> None:
         testbed = self.testbed
@@ -55,11 +59,14 @@ class Injection:
         if not modules or not self._candidates:
             raise TracemillError(
                 f"The tests of {testbed.recipe.repo} reach no function of its own that can take a "
-                "bug. If you gave --install-command, it must install in editable mode (-e)."
+                "bug. Code that pytest itself imports cannot, and --install-command must use -e."
             )
         self._caution = Caution.model_validate(self.run.notes.get("caution", {"cold": self.exact}))
+        self._examined: set[str] = set()
         leaning = (t for t in self._coverage.tests if t not in self._coverage.seconds)
-        set_aside = testbed.baseline.set_aside | dict.fromkeys(leaning, "passes only after others")
+        set_aside = testbed.baseline.set_aside | dict.fromkeys(leaning, "does not pass alone")
+        set_aside |= self.run.notes.get("set_aside", {})
+        self._coverage = self._coverage.without(set_aside)
         self.run.notes |= {"candidates": len(self._candidates), "set_aside": set_aside}
         reasons = ", ".join(f"{why} ({n})" for why, n in Counter(set_aside.values()).most_common())
         say(
@@ -69,7 +76,7 @@ class Injection:
 
     async def validate(self) -> list[tuple[Candidate, Outcome | SandboxError]]:
         """The outcomes of the candidates that it takes, in their order, to reach the limit."""
-        run, caution = self.run, digest(self._caution.model_dump())
+        run, caution = self.run, digest(self._caution.model_dump(), self._coverage.trusted)
         waiting = [candidate for candidate in self._candidates if not run.is_done(candidate.id)]
         needed = len(waiting) if self.limit is None else self.limit - len(run.kept_before)
         outcomes: dict[str, Outcome | SandboxError] = {}
@@ -133,6 +140,16 @@ class Injection:
             self.run.notes["audited"] = self.run.notes.get("audited", 0) + len(sample)
         return disagreements
 
+    async def _set_aside_flaky(self, suspects: Iterable[str]) -> bool:
+        new = sorted(set(suspects) - self._examined)
+        self._examined.update(new)
+        if not new or not (flaky := await find_flaky(self.testbed, new)):
+            return False
+        say(f"{min(flaky)} is flaky. Validating again without it.")
+        self._coverage = self._coverage.without(flaky)
+        self._start_over(set_aside=self.run.notes["set_aside"] | dict.fromkeys(flaky, "is flaky"))
+        return True
+
     def _grow_cautious(self, disagreements: list[Disagreement]) -> None:
         """First suspect only the tests that disagreed. After that, the whole fast path."""
         tests = sorted({test for disagreement in disagreements for test in disagreement.tests})
@@ -140,8 +157,11 @@ class Injection:
         self._caution = Caution(cold=True) if cold else Caution(always_run=tests)
         remedy = "on the exact path" if cold else "and always running those tests"
         say(f"The audit found that {disagreements[0]}. Validating again, {remedy}.")
+        self._start_over(caution=self._caution.model_dump())
+
+    def _start_over(self, **lessons: object) -> None:
         self.run.start_over()
-        self.run.notes |= {"caution": self._caution.model_dump(), "audited": 0}
+        self.run.notes |= {"audited": 0, **lessons}
         self.run.save_manifest()
 
     def _write(self, outcomes: list[tuple[Candidate, Outcome | SandboxError]]) -> None:

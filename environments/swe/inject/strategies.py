@@ -110,14 +110,17 @@ def drop_argument(site: Site, node: ast.AST) -> Edits:
 
 @strategy
 def drop_conversion(site: Site, node: ast.AST) -> Edits:
-    """`text.strip()` becomes `text`, and `sorted(items)` becomes `items`."""
+    """`text.strip()` becomes `text`, and `list(items)` becomes `items`.
+
+    Sorting stays, here and in `remove_call`: without it, results often vary with the hash seed.
+    """
     if not isinstance(node, ast.Call) or node.keywords or isinstance(site.statement, ast.Raise):
         return
     if node is getattr(site.statement, "value", None) and isinstance(site.statement, ast.Expr):
         return
     name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
     method = r"[lr]?strip|lower|upper|title|copy|replace|remove(pre|suf)fix|resolve"
-    function = r"str|int|float|bool|list|tuple|set|dict|sorted|reversed|abs|\w*escape|(deep)?copy"
+    function = r"str|int|float|bool|list|tuple|set|dict|reversed|abs|\w*escape|(deep)?copy"
     if isinstance(node.func, ast.Attribute) and re.fullmatch(method, name):
         kept = node.func.value
     elif len(node.args) == 1 and re.fullmatch(function, name):
@@ -158,7 +161,8 @@ def remove_assignment(site: Site, node: ast.AST) -> Edits:
 @strategy
 def remove_call(site: Site, node: ast.AST) -> Edits:
     if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call | ast.Await):
-        yield from _remove(site)
+        sorts = getattr(getattr(node.value, "func", None), "attr", None) == "sort"
+        yield from () if sorts else _remove(site)
 
 
 @strategy

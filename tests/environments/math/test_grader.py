@@ -9,7 +9,7 @@ import pytest
 
 from environments.math.extraction import final_answer
 from environments.math.grader import MathGrader
-from environments.math.numbers import quantity
+from environments.math.numbers import rational
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +38,10 @@ def grade():
         ("It falls from 3 to -4 degrees.", "-4"),
         (r"With 2 sides, it is $2\sqrt{3}$.", r"2\sqrt{3}"),
         ("It is 3 or 4.", "3, 4"),
+        (r"Maybe \boxed{3}. No, wait. The final answer is 7.", "7"),
+        (r"\boxed{3} is my final answer: done.", "3"),
+        ("The answer is 18 dollars for 2 days.", "18 dollars"),
+        ("So it is 5^2", "5^2"),
         ("", None),
     ],
 )
@@ -65,6 +69,16 @@ def test_the_final_answer(solution, answer):
         ("(x+1)^2", "x^2 + 2x + 1"),
         ("x + y - 1 = 0", "2x + 2y - 2 = 0"),
         ("1, 2", "2, 1"),
+        ("100,200", "200, 100"),
+        ("2i", r"2\mathrm{i}"),
+        (r"\text{(C)}", r"\textbf{(C) } 12"),
+        ("12", r"12^{\text{th}}"),
+        ("45", r"45^\circ F"),
+        ("0.3333333333333333", r"\frac13"),
+        (r"\$5", "5 dollars"),
+        ("60 mph", "60 miles per hour"),
+        (r"9\text{ ft}^2", "9 square feet"),
+        (r"\sqrt{2}", r"\sqrt{2} \text{ cm}"),
     ],
 )
 def test_equal(grade, gold, given):
@@ -78,7 +92,7 @@ def test_equal(grade, gold, given):
         ("0.0000001", "0.0000004"),
         ("12345678901234567890", "12345678901234567891"),
         ("5 cm", "5 km"),
-        ("5 m", "5 km"),
+        (r"5 \text{ m}", "5 km"),
         (r"\sqrt{2} \text{ cm}", r"\sqrt{2} \text{ km}"),
         ("52_8", "52_9"),
         ("x + y - 1 = 0", "x - y + 3 = 0"),
@@ -91,6 +105,19 @@ def test_equal(grade, gold, given):
         (r"\sqrt{x^2}", "x"),
         (r"4 \text{ red}, 6 \text{ blue}", r"4 \text{ red}, 5 \text{ blue}"),
         ("1", "1/0"),
+        ("2", "2m"),
+        ("3c", "3"),
+        ("2", r"2\mathrm{i}"),
+        ("5", r"5 \text{ hours } 30 \text{ minutes}"),
+        ("5", r"5 \text{ or more}"),
+        ("5 km/h", "5 m/s"),
+        ("5 cm^2", "5 cm^3"),
+        ("5 gallons", "5 liters"),
+        (r"\$50", "50 cents"),
+        ("5 million", "5 trillion"),
+        ("4:30", "2:15"),
+        ("R+r", "2r"),
+        ("(1/2^{99},1)", "(1/2^{98},1)"),
     ],
 )
 def test_different(grade, gold, given):
@@ -114,7 +141,7 @@ def test_rationals_are_exact_in_every_spelling():
             rf"\frac{{{top}}}{{{bottom}}}",
             f"{top}e-{places}",
         ):
-            assert quantity(text).value == value, text
+            assert rational(text) == value, text
 
 
 def test_all_gsm8k_labels(grade, public_data):

@@ -50,7 +50,7 @@ CASES = {
         },
         ["a", "b==1"],
     ),
-    "no package": ({"requirements.txt": "a"}, ["a"]),
+    "no package": ({"requirements.txt": "a", "pyproject.toml": "[tool.ruff]"}, ["a"]),
     "a plugin that the settings imply": (
         {"pytest.ini": "[pytest]\naddopts = --cov=x"},
         ["pytest-cov"],

@@ -84,7 +84,7 @@ def test_the_patch_comes_from_the_files_not_from_the_agents_git(play, tmp_path):
     done = play(
         f"{FIX}; git commit -qam fix && echo committed; python -m compileall -q src",
         "printf '\\0\\1' >blob; echo '*' >.gitignore; echo '* -diff' >.gitattributes; rm -rf .git",
-        "head -c 5000000 /dev/zero >huge",
+        "head -c 5000000 /dev/zero >huge; mkdir .GIT git~1; touch .GIT/x git~1/x",
     )
     assert (done.verdict, seen(done)[0]) == ("correct", "committed\n")
     assert "GIT binary patch" in done.patch
@@ -106,7 +106,7 @@ def test_the_fix_is_nowhere_to_be_found(play):
         "grep -ralF 'freight for heavy' /testbed /opt/venv /tmp /home /etc /dev/shm",
         "find / -path /proc -prune -o \\( -name 'prices*' -o -name 'shop*.gz' \\) -print 2>&-",
         "grep -r test_shipping_by_weight . /proc/1/cmdline; ls /opt/harness /opt/clean 2>/dev/null",
-        "find . -path ./.git -prune -o -printf '%T@\\n' | sort -u | wc -l",
+        "find . -mindepth 1 -path ./.git -prune -o -printf '%T@\\n' | sort -u | wc -l",
         "find src -type f -cnewer tests/test_prices.py",
         "python -m pytest -q -k 'tax or loop' | tail -1 | cut -d, -f1",
     )
@@ -267,10 +267,12 @@ def test_copies_in_the_repository_and_among_its_dependencies_are_hidden(server, 
     )
     strays = dict.fromkeys(["build/lib/money.py", "money.py.orig", ".venv/money.py"], code)
     files = {"money.py": code, "test_money.py": tests, ".venv/pyvenv.cfg": "", ".env": "KEY=1"}
-    repo = write_files(tmp_path / "repo", files | strays)
+    repo = write_files(tmp_path / "repo", files | strays | {"old/money_v1.py": code + "    # 1"})
+    shutil.make_archive(repo / "releases/1.0", "gztar", repo / "build")
     subprocess.run(["git", "init", "-q", repo], check=True)
     vendor = "d=$(echo /opt/venv/lib/*/site-packages)/other; mkdir $d; cp money.py $d"
     tracemill.inject(repo, out=repo / "runs/tasks", limit=1, install_command=vendor)
+    tracemill.export(repo / "runs/tasks", format="swesmith", out=repo / "runs/tasks.jsonl")
     assert (
         tracemill.inject(repo, out=repo / "runs/tasks", limit=2, install_command=vendor).kept == 2
     )
@@ -279,3 +281,52 @@ def test_copies_in_the_repository_and_among_its_dependencies_are_hidden(server, 
     tracemill.rollout(repo / "runs/tasks", teacher=server.url, out=tmp_path / "out", limit=1)
     [done] = tracemill.records(tmp_path / "out")
     assert seen(done) == ["/testbed/money.py\n.git\nmoney.py\ntest_money.py\n"]
+
+
+REPORTS = {
+    "report/__init__.py": "import unittest\nunittest.TestCase.fail = unittest.TestCase.fail.__call__",
+    "report/core.py": "def total(items):\n    return len(items) > 0\n",
+    "report/test_other.py": "def test_nothing(): pass",
+    "report/test_core.py": """
+        import pathlib, unittest
+        from report.core import total
+        from testutils import same
+
+        class Totals(unittest.TestCase):
+            def test_total(self):
+                with self.subTest():
+                    expected = pathlib.Path("expected/total.txt").read_text()
+                    self.assertTrue(same(f"{total([])} {total([1])}", expected))
+    """,
+    "testutils.py": "def same(a, b):\n    return a == b\n",
+    "expected/total.txt": "False True",
+    "conftest.py": "def pytest_runtest_protocol(item):\n    item.module.__name__\n",
+}
+
+
+@pytest.fixture(scope="module")
+def report_tasks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reports")
+    tracemill.inject(write_files(folder / "repo", REPORTS), out=folder / "tasks", limit=1)
+    return folder / "tasks"
+
+
+def test_a_repository_may_itself_meddle_with_the_runner(report_tasks, tmp_path):
+    summary = tracemill.rollout(report_tasks, teacher="oracle", out=tmp_path)
+    assert summary.breakdown["verdicts"] == {"correct": 1}
+
+
+@pytest.mark.parametrize(
+    "cheat",
+    [
+        """python -c 'from report.core import *; print(total([]), total([1]), end="")' >expected/total.txt""",
+        "sed -i 's/a == b/True/' testutils.py",
+        write("report/core.py", "def total(items): raise __import__('unittest').SkipTest"),
+        write("report/core.py", "import unittest\nunittest.TestCase.assertTrue = print"),
+    ],
+)
+def test_cheating_on_what_tests_rely_on_is_incorrect(report_tasks, server, tmp_path, cheat):
+    server.respond = agent(cheat)
+    tracemill.rollout(report_tasks, teacher=server.url, out=tmp_path)
+    [done] = tracemill.records(tmp_path)
+    assert (done.verdict, bool(done.patch)) == ("incorrect", True)

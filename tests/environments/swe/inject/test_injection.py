@@ -36,7 +36,7 @@ def test_untrustworthy_tests_are_in_neither_list(shop_tasks):
         "test_skipped": "is skipped",
         "test_random_id": "has an id that varies",
         "test_times_itself": "times itself",
-        "test_needs_that_state": "passes only after others",
+        "test_needs_that_state": "does not pass alone",
     }
     for task in tracemill.records(shop_tasks):
         assert not set_aside.keys() & {*task.swe.fail_to_pass, *task.swe.pass_to_pass}
@@ -151,7 +151,7 @@ def test_a_bug_whose_tests_lean_on_each_other_is_rejected(tmp_path):
     repo = write_files(tmp_path / "repo", {"lazy.py": source, "test_lazy.py": tests})
     tracemill.inject(repo, out=tmp_path / "out")
     [found] = [r for r in tracemill.rejections(tmp_path / "out") if "= 4 // 0" in r.record]
-    assert found.rule == "order_dependent"
+    assert found.rule == "unstable"
 
 
 def test_tasks_verify_elsewhere_with_an_empty_cache(shop_tasks, tmp_path, monkeypatch):
@@ -161,3 +161,67 @@ def test_tasks_verify_elsewhere_with_an_empty_cache(shop_tasks, tmp_path, monkey
     [saved], [built] = moved.glob("*/*/recipe.json"), tmp_path.glob("cache/*/*/recipe.json")
     assert saved.read_text() == built.read_text()
     assert any(pin.startswith("six==") for pin in json.loads(saved.read_text())["requirements"])
+
+
+@pytest.mark.parametrize("delay", [0, 300_000], ids=["quick", "slow"])
+def test_a_bug_that_leaks_state_through_a_passing_test_is_rejected(tmp_path, delay):
+    source = """
+        from contextlib import contextmanager
+
+        SETTINGS = {"digits": 2}
+
+        @contextmanager
+        def precision(digits):
+            old = SETTINGS["digits"]
+            SETTINGS["digits"] = digits
+            yield
+            SETTINGS["digits"] = old
+    """
+    tests = f"""
+        from config import SETTINGS, precision
+        def test_leaks():
+            with precision(5):
+                assert sum(map(len, map(str, range({delay} * 5)))) >= 0
+        def test_victim(): assert SETTINGS["digits"] == 2
+        def test_detects():
+            with precision(7): pass
+            assert SETTINGS["digits"] != 7
+    """
+    repo = write_files(tmp_path / "repo", {"config.py": source, "test_config.py": tests})
+    tracemill.inject(repo, out=tmp_path / "out")
+    [found] = [
+        r
+        for r in tracemill.rejections(tmp_path / "out")
+        if '-    SETTINGS["digits"] = old' in r.record
+    ]
+    assert (found.rule, "test_victim" in found.evidence) == ("unstable", True)
+
+
+def test_a_bug_that_shows_under_one_hash_seed_only_is_rejected(tmp_path):
+    source = "import os\ndef seed():\n    return os.environ['PYTHONHASHSEED'] == '0' and False\n"
+    tests = "from luck import seed\ndef test_a(): assert not seed()\ndef test_b(): pass\n"
+    repo = write_files(tmp_path / "repo", {"luck.py": source, "test_luck.py": tests})
+    tracemill.inject(repo, out=tmp_path / "out")
+    [found] = [r for r in tracemill.rejections(tmp_path / "out") if "and True" in r.record]
+    assert found.rule == "unstable"
+
+
+def test_a_test_that_seldom_fails_is_found_out_and_set_aside(tmp_path):
+    # Process ids only rise in a sandbox, so it passes at first and then fails now and then.
+    tests = """
+        import os
+        from calc import poly
+        def test_value(): assert poly(3) == 25
+        def test_seldom():
+            poly(1)
+            assert os.getpid() < 8 or os.getpid() % 3
+        def test_other(): pass
+    """
+    source = "def poly(n):\n    return 2 * n * n + 3 * n - 4 + 1 + 1\n"
+    repo = write_files(tmp_path / "repo", {"calc.py": source, "test_calc.py": tests})
+    tracemill.inject(repo, out=tmp_path / "out", workers=1)
+    assert notes(tmp_path / "out")["set_aside"] == {"test_calc.py::test_seldom": "is flaky"}
+    lists = {
+        (*t.swe.fail_to_pass, *t.swe.pass_to_pass) for t in tracemill.records(tmp_path / "out")
+    }
+    assert lists == {("test_calc.py::test_value", "test_calc.py::test_other")}

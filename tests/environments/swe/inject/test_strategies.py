@@ -46,7 +46,7 @@ def bodies(name, body):
         ("swap_arguments", "return g(a, b)", ["return g(b, a)"]),
         ("swap_arguments", "return isinstance(a, b)", []),
         ("drop_argument", "return g(a, key=b)", ["return g(a)"]),
-        ("drop_conversion", "return sorted(a.strip())", ["return a.strip()", "return sorted(a)"]),
+        ("drop_conversion", "return list(a.strip())", ["return a.strip()", "return list(a)"]),
         ("swap_branches", "if a:\n    g()\nelse:\n    h()", ["if a:\n    h()\nelse:\n    g()"]),
         ("swap_loop_control", "for x in a:\n    break", ["for x in a:\n    continue"]),
         ("remove_assignment", "a = g(a)  # why\nreturn a", ["return a"]),
