@@ -43,6 +43,8 @@ class Row:
     """By column name, trimmed and in lower case."""
     error: str | None = None
     raw: str | None = None
+    decimal_comma: bool = False
+    """Whether the file looks saved in a locale that writes 12,5 for twelve and a half."""
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,8 @@ def _csv_rows(name: str, text: IO[str], is_header: IsHeader) -> Iterator[Row]:
             )
             yield Row(place, {}, problem, raw)
         elif any(cell.strip() for cell in cells) and list(map(_column, cells)) != header:
-            yield Row(place, dict(itertools.zip_longest(header, cells[: len(header)])))
+            values = dict(itertools.zip_longest(header, cells[: len(header)]))
+            yield Row(place, values, raw=raw, decimal_comma=delimiter == ";")
 
 
 def _csv_records(

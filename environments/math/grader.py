@@ -31,7 +31,7 @@ class MathGrader:
         await self._pool.aclose()
 
     async def _same(self, reference: str, answer: str) -> bool | None:
-        if reference.isdecimal() and answer.isdecimal():
+        if reference.isdecimal() and answer.isdecimal() and (reference + answer).isascii():
             return reference.lstrip("0") == answer.lstrip("0")
         if len(answer) > _LONGEST_ANSWER:
             return None

@@ -51,6 +51,9 @@ class QuestionReader:
         if row.error:
             raise Unusable("malformed", row.error)
         (_, question), (column, answer) = (self._cell(row, role) for role in self._names)
+        if row.decimal_comma and re.fullmatch(r"-?[\d.]+,\d+", answer):
+            fix = "write a decimal with a point, and a list with a space after each comma"
+            raise Unusable("ambiguous", f"the answer {answer} may be a decimal or a list; {fix}")
         return math_task(question, _reference(answer, worked=column == "solution"), provenance)
 
     def _cell(self, row: Row, role: str) -> tuple[str, str]:

@@ -138,3 +138,9 @@ def test_the_reference_is_the_last_thing_marked_as_the_answer(tmp_path):
     ]
     lines = "\n".join(json.dumps({"question": "?", "answer": answer}) for answer in answers)
     assert imported(save(tmp_path / "q.jsonl", lines), tmp_path) == [("?", "7"), ("?", "9")]
+
+
+def test_a_decimal_comma_is_not_guessed(tmp_path):
+    source = save(tmp_path / "q.csv", "question;answer\nHalf of 25?;12,5\nRoots?;12, 5\n")
+    assert imported(source, tmp_path) == [("Roots?", "12, 5")]
+    assert "line 2: the answer 12,5 may be" in next(tracemill.rejections(tmp_path / "out")).evidence

@@ -100,3 +100,12 @@ def test_a_terminal_gets_a_bar_and_results_stay_on_standard_output(tmp_path):
 def test_doctor():
     done = cli("doctor")
     assert (done.returncode, "ok     sandbox" in done.stdout) == (0, True)
+
+
+def test_the_examples_in_the_reference_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/reference.md").read_text(), re.DOTALL))
+    exec(blocks["python"], {})
+    assert capsys.readouterr().out.startswith("40 {'correct': 40}")
+    Path("recipe.yaml").write_text(blocks["yaml"])
+    assert tracemill.run("recipe.yaml", out="a", set=["answers.samples=4"]).steps["sft"].written == 80

@@ -53,6 +53,7 @@ def test_the_final_answer(solution, answer):
     ("gold", "given"),
     [
         ("1000", r"\$1{,}000.00"),
+        ("７", "7"),
         ("0.5", r"\dfrac12"),
         ("-3/2", r"-1\frac{1}{2}"),
         ("7", r"x = 7"),

@@ -107,7 +107,7 @@ def test_the_fix_is_nowhere_to_be_found(play):
         "find / -path /proc -prune -o \\( -name 'prices*' -o -name 'shop*.gz' \\) -print 2>&-",
         "grep -r test_shipping_by_weight . /proc/1/cmdline; ls /opt/harness /opt/clean 2>/dev/null",
         "find . -mindepth 1 -path ./.git -prune -o -printf '%T@\\n' | sort -u | wc -l",
-        "find src -type f -cnewer tests/test_prices.py",
+        "find src -type f -newercc tests/test_prices.py",
         "python -m pytest -q -k 'tax or loop' | tail -1 | cut -d, -f1",
     )
     assert seen(done) == [
