@@ -5,7 +5,7 @@ from fractions import Fraction
 
 _DECORATION = re.compile(r"\\(?:left|right|displaystyle)\b|\\[!,;: ]|~")
 _TEXT = re.compile(r"\\(?:text|textbf|textrm|mathrm|mathbf|mbox)\s*\{([^{}]*)\}")
-_DECIMAL = r"(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+"
+_DECIMAL = r"(?:\d{1,3}(?:,\d{3})+|\d{1,3}(?:\ \d{3})+|\d+)(?:\.\d*)?|\.\d+"
 _RATIONAL = re.compile(
     rf"""(?:[a-zA-Z]\ ?=\ ?)? (?P<sign>[-+]?)\ ?
     (?: (?P<whole>\d+)?\ ?\\[dt]?frac\ ?(?:\{{(?P<top>-?\d+)\}}|(?P<t>\d))
@@ -28,7 +28,7 @@ def rational(answer: str) -> Fraction | None:
     if not found:
         return None
     if found["decimal"]:
-        value = Fraction(found["decimal"].replace(",", "") + f"e{found['power'] or 0}")
+        value = Fraction(re.sub("[, ]", "", found["decimal"]) + f"e{found['power'] or 0}")
     elif bottom := int(found["bottom"] or found["b"] or found["under"]):
         top = int(found["top"] or found["t"] or found["over"])
         value = int(found["whole"] or found["mixed"] or 0) + Fraction(top, bottom)

@@ -51,7 +51,7 @@ class QuestionReader:
         if row.error:
             raise Unusable("malformed", row.error)
         (_, question), (column, answer) = (self._cell(row, role) for role in self._names)
-        if row.decimal_comma and re.fullmatch(r"-?[\d.]+,\d+", answer):
+        if row.decimal_comma and re.fullmatch(r"-?\d[\d.\s]*,\d+", answer):
             fix = "write a decimal with a point, and a list with a space after each comma"
             raise Unusable("ambiguous", f"the answer {answer} may be a decimal or a list; {fix}")
         return math_task(question, _reference(answer, worked=column == "solution"), provenance)

@@ -28,10 +28,11 @@ _MOUNT = Mount(Path(harness.__file__).parent, "/opt/harness/tracemill_harness")
 SILENCE_SECONDS = 300.0
 
 
-class Ended(Exception):
+class Ended(SandboxError):
     """The harness stopped before it answered."""
 
     def __init__(self, how: Ending, log: str = "") -> None:
+        super().__init__(f"pytest stopped early ({how}):\n{last_lines(log)}")
         self.how, self.log = how, log
 
 

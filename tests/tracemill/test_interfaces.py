@@ -104,8 +104,12 @@ def test_doctor():
 
 def test_the_examples_in_the_reference_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/reference.md").read_text(), re.DOTALL))
+    blocks = dict(
+        re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/reference.md").read_text(), re.DOTALL)
+    )
     exec(blocks["python"], {})
     assert capsys.readouterr().out.startswith("40 {'correct': 40}")
     Path("recipe.yaml").write_text(blocks["yaml"])
-    assert tracemill.run("recipe.yaml", out="a", set=["answers.samples=4"]).steps["sft"].written == 80
+    assert (
+        tracemill.run("recipe.yaml", out="a", set=["answers.samples=4"]).steps["sft"].written == 80
+    )
