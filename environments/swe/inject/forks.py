@@ -3,7 +3,7 @@
 import base64
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from environments.sandbox.files import Changes
@@ -13,18 +13,20 @@ from environments.swe.suite import SILENCE_SECONDS, Harness, Report, cpu_allowan
 from environments.swe.testbed import Testbed
 
 
-@dataclass(frozen=True)
+@dataclass
 class Forks:
     harness: Harness
     collection: dict[str, Any]
     wall_seconds: float
     """CPU limits catch loops whatever the load. This one is for a test that waits for ever."""
+    _latest: dict[tuple[str, bytes], str | None] = field(default_factory=dict)
 
     async def edit(self, path: str, data: bytes) -> str | None:
         """Put an edit into effect, or name the obstacle: 'syntax' or 'reimport'."""
-        await self.harness.send(do="edit", path=path, data=base64.b64encode(data).decode())
-        problem: str | None = (await self.harness.expect("edited"))["problem"]
-        return problem
+        if (path, data) not in self._latest:
+            await self.harness.send(do="edit", path=path, data=base64.b64encode(data).decode())
+            self._latest = {(path, data): (await self.harness.expect("edited"))["problem"]}
+        return self._latest[path, data]
 
     async def run(
         self,

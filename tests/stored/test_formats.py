@@ -1,0 +1,33 @@
+"""Run directories written by each released format must open whole. Never regenerate these."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import tracemill
+from tests.support.server import agent, turn
+
+FORMAT_1 = Path(__file__).with_name("format-1")
+
+
+@pytest.mark.parametrize("name", ["math-tasks", "math-rollouts", "swe-tasks", "swe-rollouts"])
+def test_every_stored_field_is_read(name):
+    expected = map(json.loads, (FORMAT_1 / f"{name}.jsonl").read_text().splitlines())
+    for record, row in zip(tracemill.records(FORMAT_1 / name), expected, strict=True):
+        assert row.items() <= record.model_dump(mode="json").items()
+
+
+def test_an_unfinished_episode_resumes_from_its_journal(server, tmp_path):
+    runs = shutil.copytree(FORMAT_1, tmp_path / "runs")
+    if not shutil.which("python3.11"):
+        pytest.skip("the stored tasks were made with Python 3.11")
+    server.respond = agent("never asked for")
+    summary = tracemill.rollout(
+        runs / "swe-tasks", teacher=server.url, out=runs / "swe-rollouts", samples=2
+    )
+    assert (summary.kept, summary.failed, [turn(body) for body in server.requests]) == (2, 0, [1])
+    assert all(
+        "+note" in trajectory.patch for trajectory in tracemill.records(runs / "swe-rollouts")
+    )
