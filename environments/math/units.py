@@ -37,7 +37,7 @@ _MATH_WORDS = {
     "times",
     "over",
 }
-_MATH_WORDS |= {"or", "and", "to", "not", "least", "most", "more", "less", "fewer", "i", "e"}
+_MATH_WORDS |= {"or", "and", "to", "not", "least", "most", "i", "e"}
 
 
 def split_unit(answer: str) -> tuple[str, Unit]:
@@ -53,7 +53,7 @@ def split_unit(answer: str) -> tuple[str, Unit]:
             and re.search(r"\d|\\", value)
         ):
             words = re.findall(r"\^[23]|[ap]\.m|[a-z]+|[°%/]", rest.lower())
-            if _MATH_WORDS.isdisjoint(words):
+            if _MATH_WORDS.isdisjoint(words) or words == ["times"]:
                 return value, _canonical(words)
     return answer, ()
 

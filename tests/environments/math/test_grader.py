@@ -55,6 +55,8 @@ def test_the_final_answer(solution, answer):
         ("1000", r"\$1{,}000.00"),
         ("７", "7"),
         ("1\xa0234.5", "1234.50"),
+        ("3", "3 more apples"),
+        ("4", "4 times"),
         ("0.5", r"\dfrac12"),
         ("-3/2", r"-1\frac{1}{2}"),
         ("7", r"x = 7"),
