@@ -9,7 +9,7 @@ from environments.math.units import SCALES, Unit, same_unit, split_unit
 
 _DELIMITERS = re.compile(r"\\?\$|(?<!\\)\\[()\[\]]|\*\*|[€£¥₹]")
 _LIST_UNITS = re.compile(r"(?<=\d)[\\ ]*\\text\{[A-Za-z ]*\}(?= *,)")
-_WORD = re.compile(r"\(?([^\W\d_]{2,}(?:[ -][^\W\d_]+)*)\)?")
+_WORD = re.compile(r"\(?(yes|no|odd|[^\W\d_]{4,}|[^\W\d_]{2,}(?: [^\W\d_]+)+)\)?", re.IGNORECASE)
 _CHOICE = re.compile(r"\(([A-E])\)(?: (?!.*\([A-E]\)).*)?|([A-E])")
 _LITERAL = re.compile(r"0?(\d{1,2}:\d\d)|(\w+_)\{?(\d+)\}?")
 _FLOAT = re.compile(r"\.\d{12,}$")
@@ -69,10 +69,7 @@ def same_literally(gold: Answer, given: Answer) -> bool | None:
     first, second = _LITERAL.fullmatch(gold.text), _LITERAL.fullmatch(given.text)
     if first and second:
         return first.groups() == second.groups()
-    word = _WORD.fullmatch(gold.text)
-    if word and (
-        len(word[1]) > 3 or "\\text" in gold.latex or word[1].lower() in ("yes", "no", "odd")
-    ):
+    if word := _WORD.fullmatch(gold.text):
         return word[1].casefold() == given.text.strip("()").casefold()
     return None
 
@@ -82,9 +79,8 @@ def as_latex(answer: Answer, other: Answer) -> str:
     latex = answer.latex
     if ", " in other.text and re.fullmatch(r"-?\d+(,\d{3})+", latex):
         latex = latex.replace(",", ", ")  # Beside a list, 100,200 is two numbers.
-    letters = set(re.sub(r"\\[a-zA-Z]+", "", f"{latex} {other.latex}"))
-    both = re.sub(r"\\[a-zA-Z]+", "", latex), re.sub(r"\\[a-zA-Z]+", "", other.latex)
-    for letter in sorted(filter(str.isupper, letters)):  # math-verify folds case.
-        if any(letter in side and letter.lower() in side for side in both):
-            latex = re.sub(rf"(?<![\\a-zA-Z]){letter}(?![_a-z]{{2}}|_)", f"{letter}_{{99}}", latex)
+    for side in (answer, other):  # math-verify folds case, so beside an r, an R needs another name.
+        letters = set(re.sub(r"\\[a-zA-Z]+", "", side.latex))
+        for letter in letters & {letter.upper() for letter in letters if letter.islower()}:
+            latex = re.sub(rf"(?<![\\a-zA-Z]){letter}(?![a-z]{{2}}|_)", f"{letter}_{{99}}", latex)
     return latex + "\\%" * (answer.unit[:1] == ("%",))

@@ -1,4 +1,4 @@
-"""What follows a value in an answer: a unit, a noun, or words that take the value back."""
+"""The unit or noun that follows a value in an answer."""
 
 import re
 from itertools import pairwise
@@ -25,36 +25,25 @@ _SUFFIX = re.compile(
     rf"(?<=[\d}})a-z]){_GAP}*(?:\\?%|°[CF]?|{_TEXT}|(?<=[\d}}] )[a-zA-Z]{{2}}|(?<=\d )[a-z]/)"
 )
 _WORDS = re.compile(r"[a-zA-Z°%./ -]+(?:\^[23][a-zA-Z/ ]*)*")
-_MATH_WORDS = {
-    "pi",
-    "sqrt",
-    "root",
-    "squared",
-    "cubed",
-    "factorial",
-    "plus",
-    "minus",
-    "times",
-    "over",
-}
-_MATH_WORDS |= {"or", "and", "to", "not", "least", "most", "i", "e"}
+# Words after a number that change it or take it back, and so are no unit.
+_NO_UNIT = re.compile(
+    r"\b(pi|i|e|sqrt|root|squared|cubed|factorial|plus|minus|times (?=\w)|over|sin|cos|tan|log|ln"
+    r"|half|halves|thirds?|fourths?|fifths?|tenths?|or|and|to|not|least|most)\b"
+)
 
 
 def split_unit(answer: str) -> tuple[str, Unit]:
-    """The value, and its unit in words. A lone letter is a variable unless it is set as text."""
+    """The value, and its unit in words. Bare letters, as in 2 xy, are variables."""
     answer = re.sub(r"\\mathrm\{([ie])\}", r"\1", _ORDINAL.sub("", answer))
     answer = re.sub(r"\^\{?\\circ\}?|\\degree\b", "°", answer)
     for start in _SUFFIX.finditer(answer):
         value, rest = answer[: start.start()], re.sub(_TEXT, r" \1", answer[start.start() :])
         rest = re.sub(r"\^\{([23])\}", r"^\1", re.sub(_GAP, " ", rest.replace("\\%", "%")))
-        if (
-            _WORDS.fullmatch(rest)
-            and not re.search(r"[°%]|\\text", value)
-            and re.search(r"\d|\\", value)
-        ):
-            words = re.findall(r"\^[23]|[ap]\.m|[a-z]+|[°%/]", rest.lower())
-            if _MATH_WORDS.isdisjoint(words) or words == ["times"]:
-                return value, _canonical(words)
+        is_value = re.search(r"\d|\\", value) and not re.search(r"[°%]|\\text", value)
+        if is_value and _WORDS.fullmatch(rest) and not _NO_UNIT.search(rest.lower()):
+            unit = _canonical(re.findall(r"\^[23]|[ap]\.m|[a-z]+|[°%/]", rest.lower()))
+            if unit and (len(unit[0]) > 2 or unit[0] in _KNOWN or "\\" in start[0]):
+                return value, unit
     return answer, ()
 
 
@@ -64,10 +53,9 @@ def same_unit(first: Unit, second: Unit) -> bool | None:
     if not first or not second or first == second:
         return True
     if all(measures):
-        unsaid = any(
-            a == b[: len(a)] and b[len(a) :][:1] == ("/",) for a, b in (measures, measures[::-1])
-        )
-        return None if unsaid else measures[0] == measures[1]
+        shorter, longer = sorted(measures, key=len)
+        rate_unsaid = longer[: len(shorter) + 1] == (*shorter, "/")  # "$5" and "$5 per hour".
+        return None if rate_unsaid else shorter == longer
     return True if set(first) & set(second) else None
 
 

@@ -18,7 +18,7 @@ from environments.swe.syntax import Function, first_line, parse
 from environments.swe.testbed import Baseline, Testbed
 
 CLEAN_RUNS = 3
-"""A test must pass this often, under different hash seeds and after the last one is set aside."""
+"""A test must pass this often, under different hash seeds. The last run must raise no doubt."""
 _MOST_RUNS = 15
 _HANG_SECONDS = 120.0
 _CLOCK = re.compile(rb"\b(?:time|perf_counter|monotonic|default_timer)(?:_ns)?\(\)")
@@ -30,17 +30,7 @@ async def measure_baseline(testbed: Testbed) -> Baseline:
     first, report = await _run(testbed, None, seed=0)
     if not first.collected:
         raise TracemillError(_why_no_tests(testbed, first))
-    set_aside = dict.fromkeys(first.collection_errors, "does not import")
-    test_files = set()
-    timed = cache(partial(_timed_functions, testbed))
-    for test, (path, line) in first.collected.items():
-        own = test.partition("::")[0]
-        if line is None and path.endswith(".py") and not is_named_as_test(path):
-            set_aside[test] = "lies in a source file, where an agent could rewrite it"
-        else:
-            test_files |= {own, path} if is_named_as_test(path) else {own}
-        if line in timed(path):
-            set_aside[test] = "times itself"
+    set_aside, test_files = _sort_out(testbed, first)
 
     def trusted() -> list[str]:
         return [test for test in first.collected if test not in set_aside]
@@ -71,15 +61,33 @@ async def measure_baseline(testbed: Testbed) -> Baseline:
     )
 
 
+def _sort_out(testbed: Testbed, harness: Harness) -> tuple[dict[str, str], set[str]]:
+    """The tests that are unfit whatever their results, and the files that hold tests."""
+    unfit = dict.fromkeys(harness.collection_errors, "does not import")
+    test_files = set()
+    timed = cache(partial(_timed_functions, testbed))
+    for test, (path, line) in harness.collected.items():
+        own = test.partition("::")[0]
+        if line is None and path.endswith(".py") and not is_named_as_test(path):
+            unfit[test] = "lies in a source file, where an agent could rewrite it"
+        else:
+            test_files |= {own, path} if is_named_as_test(path) else {own}
+        if line in timed(path):
+            unfit[test] = "times itself"
+    return unfit, test_files
+
+
 def _timed_functions(testbed: Testbed, path: str) -> set[int]:
     """The first lines of functions that read a clock twice and then check an upper bound."""
     file = files.read(testbed.tree, path)
     module = parse(file.data) if file and _CLOCK.search(file.data) else None
+    if not module:
+        return set()
+    functions = {n: module.text(n) for n in ast.walk(module.tree) if isinstance(n, Function)}
     return {
-        first_line(node)
-        for node in (ast.walk(module.tree) if module else ())
-        if module and isinstance(node, Function)
-        if len(_CLOCK.findall(text := module.text(node))) > 1 and _UPPER_BOUND.search(text)
+        first_line(function)
+        for function, text in functions.items()
+        if len(_CLOCK.findall(text)) > 1 and _UPPER_BOUND.search(text)
     }
 
 

@@ -82,14 +82,13 @@ def _steady(text: str) -> str:
 
 
 def _secrets(task: SwePart) -> list[re.Pattern[str]]:
+    """Patterns for the hidden tests' names, and for the lines of the fix that would tell much."""
     names = {test.partition("[")[0].rpartition("::")[2] for test in task.fail_to_pass}
-    added = (
-        line[1:].strip() for line in task.fix_patch.splitlines() if re.match(r"\+(?!\+\+)", line)
-    )
-    lines = [line for line in added if len(line) >= 12]
-    # Rewriting a test's lines changes their quotes and spaces, which must not hide a match.
-    loose = [
-        r"\s*".join("[\"']" if c in "\"'" else re.escape(c) for c in "".join(line.split()))
-        for line in lines
-    ]
-    return [re.compile(pattern) for pattern in (*loose, *(rf"\b{re.escape(n)}\b" for n in names))]
+    added = re.findall(r"^\+(?!\+\+)[ \t]*(\S.{11,})", task.fix_patch, re.MULTILINE)
+    return [*(re.compile(rf"\b{re.escape(name)}\b") for name in names), *map(_loosely, added)]
+
+
+def _loosely(line: str) -> re.Pattern[str]:
+    """Rewriting a test's lines changes their quotes and spaces, which must not hide a match."""
+    characters = ("[\"']" if c in "\"'" else re.escape(c) for c in line if not c.isspace())
+    return re.compile(r"\s*".join(characters))
