@@ -14,7 +14,7 @@ from pydantic import (
 from engine.model import Model
 
 
-def _without_surrogates(text: str) -> str:
+def without_surrogates(text: str) -> str:
     # Half an emoji is valid in JSON but not in UTF-8, and would make its whole shard unwritable.
     if text.isascii():
         return text
@@ -29,7 +29,7 @@ def _dump_object(value: dict[str, Any], info: SerializationInfo) -> Any:
     return orjson.dumps(value).decode() if info.context == "arrow" else value
 
 
-Text = Annotated[str, AfterValidator(_without_surrogates)]
+Text = Annotated[str, AfterValidator(without_surrogates)]
 # Arrow would merge the keys of free-form objects, so Parquet holds them as JSON text.
 JsonObject = Annotated[dict[str, Any], BeforeValidator(_load_object), PlainSerializer(_dump_object)]
 Kind = Literal["math", "code", "open", "swe"]

@@ -7,7 +7,7 @@ from typing import Any
 
 from engine.errors import TracemillError
 from engine.hashing import digest
-from engine.records import MathPart, Provenance, Task
+from engine.records import MathPart, Provenance, Task, without_surrogates
 from engine.tables import Row
 from environments.math.extraction import marked_answer
 
@@ -24,9 +24,9 @@ class Unusable(Exception):
 
 
 def math_task(question: str, answer: str, provenance: Provenance) -> Task:
+    key = digest("math", without_surrogates(question), without_surrogates(answer))
     part = MathPart(answer=answer)
-    task = Task(id="", kind="math", prompt=question, math=part, provenance=provenance)
-    return task.model_copy(update={"id": digest("math", task.prompt, part.answer)})
+    return Task(id=key, kind="math", prompt=question, math=part, provenance=provenance)
 
 
 class QuestionReader:
@@ -81,12 +81,11 @@ def _text(value: Any, role: str) -> str:
 
 def _reference(answer: str, *, worked: bool) -> str:
     """The final answer, where the cell holds a whole solution."""
-    found = marked_answer(answer)
-    if found is None and "####" in answer:
-        found = answer.rpartition("####")[2].strip()
-    sentences = len(re.findall(r"[a-z\d$][.?!]\s+[A-Z]", answer))
-    if found is None and sentences < 2 and not (worked and len(answer) > _LONGEST_BARE_SOLUTION):
-        found = answer
+    _, hashes, last = answer.rpartition("####")
+    found = last.strip() if hashes and not re.search(r"\n\S|boxed", last) else marked_answer(answer)
+    if found is None:
+        is_prose = len(re.findall(r"[a-z\d$][.?!]\s+[A-Z]", answer)) > 1
+        found = None if is_prose or (worked and len(answer) > _LONGEST_BARE_SOLUTION) else answer
     if not found:
         raise Unusable("no_answer", "the solution has no final answer in \\boxed{} or after ####")
     return found
