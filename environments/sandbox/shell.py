@@ -20,10 +20,13 @@ LONGEST_LINE = 64 << 20
 def driver_script(control: int, channel: int, ulimit: str) -> str:
     """The shell's program. It is one line, so that errors count lines as `bash -c` does.
 
-    Commands run in the foreground, because the `wait` builtin now and then misses an exit.
+    Commands run in the foreground, because the `wait` builtin now and then misses an exit. The
+    trap kills until nothing is left, because a killed process can still finish a write, which would
+    show in the next command's output.
     """
     steps = f"""
-        exec 2>/dev/null; trap : INT; trap 'kill -9 -1' USR1; echo ready >&{control};
+        exec 2>/dev/null; trap : INT; trap 'while kill -9 -1; do :; done' USR1;
+        echo ready >&{control};
         while read -r _talk _size <&{control} && LC_ALL=C read -r -N $_size _code <&{control}; do
             (
                 ulimit {ulimit}; exec 2>&1 {control}<&-;

@@ -156,8 +156,9 @@ async def test_long_output_keeps_its_start_and_end(sandbox):
 
 async def test_endless_output_is_stopped(sandbox):
     async with sandbox(limits=Limits(output_bytes=MB)) as box:
-        assert (await box.run("yes", 60)).exceeded == "output"
-        assert await output(box, "echo next") == "next\n"
+        for _ in range(20):  # Writers of low priority are slow to die.
+            assert (await box.run("nice -n 19 yes & nice -n 19 yes & yes", 60)).exceeded == "output"
+            assert await output(box, "echo next") == "next\n"
 
 
 @pytest.mark.parametrize("folder", ["/testbed", "/tmp", "/dev/shm", "~"])
