@@ -52,6 +52,14 @@ class MathPart(Model):
     answer: Text
 
 
+class Span(Model):
+    """Lines of the buggy code that the fix changes, or between which it inserts."""
+
+    path: str
+    first_line: int
+    last_line: int
+
+
 class SwePart(Model):
     repo: str
     environment: str
@@ -61,6 +69,12 @@ class SwePart(Model):
     files: list[str]
     fail_to_pass: list[str]
     pass_to_pass: list[str]
+    spans: list[Span] = []
+    functions: list[str] = []
+    """The functions and classes that hold the bug, as `path::Class.name`."""
+    traceback_hits_bug: bool | None = None
+    """Whether the traceback of a failing test passes through one of those functions."""
+    statement_style: str | None = None
 
 
 class Task(Record):

@@ -1,6 +1,6 @@
 """The Python API. `tracemill` exports these names."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,8 @@ from tracemill.stages.verify import Verification, Verify
 Place = str | Path
 
 
-def inject(source: Place, *, out: Place, **options: Any) -> RunStats:
-    """Make tasks by putting bugs into a folder, a git URL or `pypi:NAME==VERSION`."""
+def inject(source: Place | Sequence[Place], *, out: Place, **options: Any) -> RunStats:
+    """Make tasks by putting bugs into folders, git URLs or `pypi:NAME==VERSION`."""
     return Inject.parse({"source": source, "out": out, **options}).run()
 
 

@@ -21,8 +21,9 @@ from environments.sandbox.protocol import Backend
 from environments.swe.baseline import measure_baseline
 from environments.swe.install import install
 from environments.swe.interpreter import Interpreter, find_interpreter
+from environments.swe.recipe import Recipe
 from environments.swe.snapshot import Snapshot, unpack
-from environments.swe.testbed import Recipe, Testbed
+from environments.swe.testbed import Testbed
 
 _LAYOUT = 1
 """Raise it when what a cached testbed holds changes."""

@@ -12,11 +12,18 @@ from tests.support.server import agent, turn
 FORMAT_1 = Path(__file__).with_name("format-1")
 
 
+def cut_to(stored, read):
+    """What was read, without the fields that are newer than the stored record."""
+    if isinstance(stored, dict):
+        return {key: cut_to(value, read[key]) for key, value in stored.items()}
+    return read
+
+
 @pytest.mark.parametrize("name", ["math-tasks", "math-rollouts", "swe-tasks", "swe-rollouts"])
 def test_every_stored_field_is_read(name):
     expected = map(json.loads, (FORMAT_1 / f"{name}.jsonl").read_text().splitlines())
     for record, row in zip(tracemill.records(FORMAT_1 / name), expected, strict=True):
-        assert row.items() <= record.model_dump(mode="json").items()
+        assert cut_to(row, record.model_dump(mode="json")) == row
 
 
 def test_an_unfinished_episode_resumes_from_its_journal(server, tmp_path):

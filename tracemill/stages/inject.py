@@ -31,7 +31,7 @@ class Inject(Stage[RunStats]):
         None,
         description="shell code that installs the repository (with -e) and its test dependencies",
     )
-    test_command: str = Field("pytest", description="a call of pytest that selects the suite")
+    test_command: str | None = Field(None, description="a call of pytest that selects the suite")
     python: str | None = Field(None, description="a version or a path (default: tracemill's own)")
     max_failing: float = Field(
         0.1,
@@ -55,32 +55,22 @@ class Inject(Stage[RunStats]):
         from engine.records import Provenance
         from engine.writer import check_resumable, open_run
         from environments.swe.inject.injection import Injection
-        from environments.swe.interpreter import find_interpreter
-        from environments.swe.sources import fetch, is_remote
-        from environments.swe.store import Testbeds
-        from environments.swe.testbed import Recipe
+        from environments.swe.setup import Setup
+        from environments.swe.sources import is_remote
 
         check_resumable(self.out, "inject", self, {})
-        backend, python = await connect_sandbox(self.sandbox), find_interpreter(self.python)
-        source = await fetch(self.source, backend, python)
-        recipe = Recipe(
-            repo=source.name,
-            source_digest=source.snapshot.digest,
-            version=source.version,
-            python=python.version,
-            install_command=self.install_command,
-            test_command=self.test_command,
-        )
-        recipe.pytest()
+        backend = await connect_sandbox(self.sandbox)
+        setup = Setup(self.out, backend, self.python, self.install_command, self.test_command)
+        source = await setup.fetch(self.source)
         origin = self.source if is_remote(self.source) else Path(self.source).resolve().name
         provenance = Provenance(
             source=without_credentials(origin),
             commit=source.commit,
             licence=source.snapshot.licence(),
         )
-        inputs = {"source": recipe.source_digest, "python": recipe.python}
+        inputs = {"source": source.snapshot.digest}
         with open_run(self.out, "inject", "tasks", self, inputs) as run:
-            testbed = await Testbeds(self.out, backend).add(recipe, source.snapshot, python)
+            testbed = await setup.build(source)
             injection = Injection(
                 run,
                 testbed,
