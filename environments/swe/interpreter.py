@@ -1,6 +1,7 @@
-"""A Python of this machine's, as a sandbox sees it: at /opt/python, without its packages."""
+"""A Python, this machine's or conda-forge's, as a sandbox sees it: at /opt/python, bare."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -9,10 +10,15 @@ from functools import cache
 from pathlib import Path
 
 from engine.errors import TracemillError
+from environments.sandbox.conda import FetchError, from_conda_forge
 from environments.sandbox.protocol import Mount
 
 PREFIX = "/opt/python"
+OLDEST = (3, 8)
+"""The harness runs on no older one."""
+CONDA_FORGE = "conda-forge:"
 _LIBRARY = "/opt/libpython"
+_PARTS = ("lib", "lib64", "include", "ssl/cert.pem", "share/terminfo", "share/zoneinfo")
 _ASK = "import json, sys; print(json.dumps([sys.base_prefix, list(sys.version_info[:3])]))"
 
 
@@ -33,7 +39,7 @@ class Interpreter:
     def mounts(self) -> list[Mount]:
         if self._is_system:
             return []
-        parts = (f"bin/python{self.version}", "lib", "lib64", "include")
+        parts = (f"bin/python{self.version}", *_PARTS)
         found = [
             Mount(self.prefix / p, f"{PREFIX}/{p}") for p in parts if (self.prefix / p).exists()
         ]
@@ -63,16 +69,60 @@ class Interpreter:
 
 @cache
 def find_interpreter(wanted: str | None) -> Interpreter:
-    """Find a Python by path or by version, such as 3.12. None is the one that runs tracemill."""
+    """Find a Python by path, or by version, as in 3.12 or conda-forge:3.12.
+
+    None is the one that runs tracemill. A version that the machine lacks comes from conda-forge.
+    """
     own = Interpreter(Path(sys.base_prefix).resolve(), sys.version_info[:3])
-    if wanted in (None, own.version):
+    if wanted is None or wanted == own.version:
         return own
-    assert wanted
-    executable = shutil.which(f"python{wanted}") or shutil.which(wanted)
-    asked = executable and subprocess.run([executable, "-Ic", _ASK], capture_output=True)
+    if wanted.startswith(CONDA_FORGE):
+        return conda_python(wanted.removeprefix(CONDA_FORGE))
+    if re.fullmatch(r"\d+(\.\d+)+", wanted):
+        return _ask(f"python{wanted}") or conda_python(wanted)
+    if found := _ask(f"python{wanted}") or _ask(wanted):
+        return found
+    raise TracemillError(
+        f"Python '{wanted}' was not found; give a version such as 3.12, or a path."
+    )
+
+
+@cache
+def conda_python(version: str) -> Interpreter:
+    """conda-forge's build of a version, such as 3.9. It brings its libraries, all but libc."""
+    if not (named := re.fullmatch(r"(\d+)\.(\d+)(\.\d+)?", version)):
+        raise TracemillError(f"'{version}' is not a version of Python, such as 3.12.")
+    major, minor = int(named[1]), int(named[2])
+    _check_age((major, minor))
+    # Naming the ABI rules out PyPy and the free-threaded builds.
+    specs = [f"python {version}.*", f"python_abi {major}.{minor}.* *_cp{major}{minor}"]
+    try:
+        prefix = from_conda_forge(f"python-{version}", specs, f"Python {version} is needed", PREFIX)
+    except FetchError as error:
+        raise TracemillError(
+            f"Python {version} could not be fetched from conda-forge ({error}); "
+            "install it and put it on PATH."
+        ) from None
+    if found := _ask(str(prefix / f"bin/python{major}.{minor}")):
+        return found
+    raise TracemillError(f"The Python in {prefix} does not run; delete that folder.")
+
+
+def _ask(command: str) -> Interpreter | None:
+    """None if it is absent or does not run, as with a pyenv shim of a version not in use."""
+    executable = shutil.which(command)
+    asked = executable and subprocess.run([executable, "-I", "-c", _ASK], capture_output=True)
     if not asked or asked.returncode:
-        raise TracemillError(f"Python '{wanted}' was not found; install it and put it on PATH.")
-    prefix, release = json.loads(asked.stdout)
-    if release < [3, 8]:
-        raise TracemillError(f"Python '{wanted}' is too old; repositories need 3.8 or later.")
+        return None
+    try:
+        prefix, release = json.loads(asked.stdout)
+    except ValueError:
+        return None
+    _check_age(tuple(release))
     return Interpreter(Path(prefix).resolve(), tuple(release))
+
+
+def _check_age(release: tuple[int, ...]) -> None:
+    if release < OLDEST:
+        shown = "Python {}.{} is too old; repositories need {}.{} or later."
+        raise TracemillError(shown.format(*release[:2], *OLDEST))
