@@ -8,6 +8,7 @@ import pytest
 
 import tracemill
 from engine.disk import remove_tree
+from tests.support.docker import docker_engine, reserve_engine  # noqa: F401
 from tests.support.server import ScriptedServer
 from tests.support.shop import write_shop
 
@@ -17,6 +18,7 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         os.environ["TRACEMILL_CACHE"] = cache = tempfile.mkdtemp(prefix="tracemill-tests-")
         config.add_cleanup(lambda: remove_tree(Path(cache)))
+        reserve_engine(config)
 
 
 @pytest.hookimpl(tryfirst=True)
