@@ -60,11 +60,25 @@ class Span(Model):
     last_line: int
 
 
+class Imported(Model):
+    """What a row of SWE-bench, SWE-smith or SWE-rebench adds to a task."""
+
+    format: Literal["swe-bench", "swe-smith", "swe-rebench"]
+    instance_id: str
+    image: str
+    """The Docker image that holds the repository and its dependencies."""
+    test_patch: str = ""
+    other_columns: JsonObject = {}
+    """Every column of the row that no other field holds."""
+
+
 class SwePart(Model):
     repo: str
     environment: str
-    """Names the folder under the run directory's `environments/` that rebuilds the repository."""
+    """Names the folder under the run directory's `environments/` that rebuilds the repository.
+    Empty for an imported task, which has an image instead."""
     bug_patch: str
+    """Empty if the bug is in the imported image already."""
     fix_patch: str
     files: list[str]
     fail_to_pass: list[str]
@@ -75,6 +89,7 @@ class SwePart(Model):
     traceback_hits_bug: bool | None = None
     """Whether the traceback of a failing test passes through one of those functions."""
     statement_style: str | None = None
+    imported: Imported | None = None
 
 
 class Task(Record):
