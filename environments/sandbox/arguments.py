@@ -12,9 +12,8 @@ from pathlib import Path
 
 from engine.disk import cache_dir
 from environments.sandbox import system
-from environments.sandbox.protocol import HOME, WORKDIR, Limits, Mount, Spec
-
-_WRITABLE = {"tmp": "/tmp", "shm": "/dev/shm", "home": HOME}
+from environments.sandbox.protocol import Limits, Mount, Spec
+from environments.sandbox.watchdog import SPARE_PROCESSES
 
 
 def scratch() -> Path:
@@ -26,11 +25,9 @@ def kernel() -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
 
 
-def ulimit(limits: Limits) -> str:
-    options = f"-c 0 -d {limits.memory_bytes >> 10} -f {limits.disk_bytes >> 10}"
-    # Older kernels count all the user's processes, not only the sandbox's. The margin leaves it to
-    # the watchdog to notice, and so to say which limit was hit.
-    return options + (f" -u {limits.processes + 64}" if kernel() >= (5, 14) else "")
+def process_ulimit(limits: Limits) -> str:
+    # Older kernels count all the user's processes, not only the sandbox's.
+    return f"-u {limits.processes + SPARE_PROCESSES}" if kernel() >= (5, 14) else ""
 
 
 def command_line(binary: Path, spec: Spec, info_fd: int, script: str) -> list[str]:
@@ -41,7 +38,7 @@ def command_line(binary: Path, spec: Spec, info_fd: int, script: str) -> list[st
 def _outer(limits: Limits) -> list[str]:
     line = ["--unshare-user", "--die-with-parent", "--dev-bind", "/", "/"]
     line += ["--size", str(limits.disk_bytes), "--tmpfs", str(scratch())]
-    for name in ("upper", "work", *_WRITABLE):
+    for name in ("upper", "work", *system.WRITABLE):
         line += ["--dir", str(scratch() / name)]
     if os.geteuid() != 0:
         return line
@@ -54,7 +51,7 @@ def _isolation(spec: Spec) -> list[str]:
     return [
         *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
         *(["--share-net"] if spec.network else []),
-        *("--uid", system.UID, "--gid", system.UID, "--hostname", "sandbox"),
+        *("--uid", str(system.UID), "--gid", str(system.UID), "--hostname", "sandbox"),
         *("--die-with-parent", "--as-pid-1", "--new-session"),
     ]
 
@@ -64,25 +61,18 @@ def _file_system(spec: Spec) -> list[str]:
     for link, target in system.links().items():
         line += ["--symlink", target, link]
     mounts = [*system.programs(), *system.settings(network=spec.network), *spec.mounts]
-    mounts += [Mount(scratch() / name, path, writable=True) for name, path in _WRITABLE.items()]
+    mounts += [
+        Mount(scratch() / name, path, writable=True) for name, path in system.WRITABLE.items()
+    ]
     for mount in mounts:
         line += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
-    for path in _outermost([*system.private_paths(), *spec.hidden]):
-        if _is_folder(path, mounts):
+    for path, is_folder in system.masks([*system.private_paths(), *spec.hidden], mounts):
+        if is_folder:
             line += ["--tmpfs", path, "--remount-ro", path]
         else:
             line += ["--dev-bind", "/dev/null", path]
     line += ["--overlay-src", str(spec.tree)]
-    line += ["--overlay", str(scratch() / "upper"), str(scratch() / "work"), WORKDIR]
+    line += ["--overlay", str(scratch() / "upper"), str(scratch() / "work"), spec.workdir]
     for path in ("/proc", "/dev", "/"):
         line += ["--remount-ro", path]
-    return [*line, "--chdir", WORKDIR]
-
-
-def _outermost(paths: list[str]) -> list[str]:
-    return sorted({p for p in paths if not any(p.startswith(f"{other}/") for other in paths)})
-
-
-def _is_folder(path: str, mounts: list[Mount]) -> bool:
-    mount = next(m for m in reversed(mounts) if Path(path).is_relative_to(m.target))
-    return (mount.source / Path(path).relative_to(mount.target)).is_dir()
+    return [*line, "--chdir", spec.workdir]

@@ -3,37 +3,26 @@
 import asyncio
 import json
 import os
-import signal
 import socket
 import subprocess
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from pathlib import Path
 
 from engine.disk import scratch_dir
 from engine.errors import SandboxError, TracemillError
-from environments.sandbox import arguments, files
+from environments.sandbox import arguments, system
 from environments.sandbox.binary import find_bubblewrap
-from environments.sandbox.files import Changes
-from environments.sandbox.overlay import upper_changes
-from environments.sandbox.protocol import HOME, WORKDIR, Process, Result, Sandbox, Spec, Wanted
-from environments.sandbox.shell import LONGEST_LINE, Conversation, Shell, driver_script
-from environments.sandbox.watchdog import jobs, watch
+from environments.sandbox.live import LiveSandbox, exit_of
+from environments.sandbox.protocol import Mount, Sandbox, Spec
+from environments.sandbox.shell import LONGEST_LINE, Streams, Wires, driver_script, hang_up, ulimit
 
-BASE_ENV = {
-    "HOME": HOME,
-    "USER": "sandbox",
-    "PATH": "/usr/bin:/bin:/usr/sbin:/sbin",
-    "LANG": "C.UTF-8",
-    "TERM": "dumb",
-    "PAGER": "cat",
-    "GIT_PAGER": "cat",
-    "GIT_EDITOR": "true",
-}
 _APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
 class Bubblewrap:
+    image = None
+
     def __init__(self, binary: Path) -> None:
         self.binary = binary
 
@@ -51,124 +40,73 @@ class Bubblewrap:
     @asynccontextmanager
     async def open(self, spec: Spec) -> AsyncIterator[Sandbox]:
         async with AsyncExitStack() as stack:
-            sandbox = _Sandbox(spec, stack)
             try:
-                await sandbox.launch(self.binary)
+                sandbox = await _Launch(stack).start(self.binary, spec)
             except (OSError, SandboxError) as error:
                 raise SandboxError(f"The sandbox did not start ({error}).") from None
             yield sandbox
 
+    @asynccontextmanager
+    async def programs(self) -> AsyncIterator[list[Mount]]:
+        yield system.programs()
 
-class _Sandbox:
-    def __init__(self, spec: Spec, stack: AsyncExitStack) -> None:
-        self._spec, self._stack = spec, stack
-        self._driver: int | None = None
-        self._watchdog: asyncio.Task[None] | None = None
 
-    async def launch(self, binary: Path) -> None:
-        limits = self._spec.limits
+class _Launch:
+    def __init__(self, stack: AsyncExitStack) -> None:
+        self._stack = stack
+        self._adopted = False
+
+    async def start(self, binary: Path, spec: Spec) -> LiveSandbox:
         with ExitStack() as theirs:
-            control, their_control = self._socket_pair(theirs)
-            self._channel, their_channel = self._socket_pair(theirs)
+            control, their_control = await self._socket_pair(theirs)
+            channel, their_channel = await self._socket_pair(theirs)
             output, their_output = self._pipe(theirs)
             info, their_info = self._pipe(theirs)
-            script = driver_script(their_control, their_channel, arguments.ulimit(limits))
+            limits = f"{ulimit(spec.limits)} {arguments.process_ulimit(spec.limits)}"
+            script = driver_script((their_control,) * 2, (their_channel,) * 2, limits)
             self._process = subprocess.Popen(
-                arguments.command_line(binary, self._spec, their_info, script),
+                arguments.command_line(binary, spec, their_info, script),
                 stdin=subprocess.DEVNULL,
                 stdout=their_output,
                 stderr=their_output,
                 pass_fds=(their_control, their_channel, their_info),
-                env=BASE_ENV | dict(self._spec.env),
+                env=system.BASE_ENV | dict(spec.env),
                 cwd="/",
                 start_new_session=True,
             )
-        self._stack.push_async_callback(self._end)
-        self._shell = Shell(control, output, limits, self._kill_jobs)
-        await self._shell.ready()
+        self._stack.push_async_callback(self._reap)
+        sandbox = LiveSandbox(spec, Wires(control, channel, output), self._stack)
+        await sandbox.shell.ready()
 
         pid = json.loads(os.read(info, 4096))["child-pid"]
-        self._driver = os.pidfd_open(pid)
-        self._root = Path(f"/proc/{pid}/root")
+        sandbox.adopt(pid)
+        self._adopted = True
         parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1]
-        # This descriptor keeps the upper layer readable after the last process has died.
-        self._upper = os.open(f"/proc/{parent}/root{arguments.scratch()}/upper", os.O_PATH)
-        self._stack.callback(os.close, self._upper)
-        files.write(self._root / WORKDIR.lstrip("/"), self._spec.edits)
+        sandbox.furnish(Path(f"/proc/{parent}/root{arguments.scratch()}/upper"))
+        return sandbox
 
-    async def run(self, command: str, seconds: float) -> Result:
-        self._watch()
-        return await self._shell.run(command, seconds)
-
-    async def start(self, command: str) -> Process:
-        self._watch()
-        streams = await asyncio.open_unix_connection(sock=self._channel, limit=LONGEST_LINE)
-        conversation = Conversation(self._shell, command, *streams)
-        self._stack.push_async_callback(conversation.aclose)
-        return conversation
-
-    async def changes(self, wanted: Wanted) -> Changes:
-        await self._end()
-        try:
-            return upper_changes(Path(f"/proc/self/fd/{self._upper}"), self._spec.tree, wanted)
-        except (OSError, RecursionError) as error:
-            raise SandboxError(f"The workspace could not be read: {error}") from None
-
-    def _watch(self) -> None:
-        if self._watchdog is None or self._watchdog.done():
-            watching = watch(self._root / "proc", self._shell, self._spec.limits)
-            self._watchdog = asyncio.create_task(watching)
-
-    def _kill_jobs(self) -> None:
-        """The shell's trap kills all at once, but runs only after the command has been killed."""
-        self._signal(signal.SIGUSR1)
-        for job in jobs(self._root / "proc") if self._driver is not None else ():
-            with suppress(OSError), ExitStack() as stack:
-                handle = os.open(job, os.O_DIRECTORY)
-                stack.callback(os.close, handle)
-                signal.pidfd_send_signal(handle, signal.SIGKILL)
-
-    def _signal(self, number: int) -> None:
-        if self._driver is not None:
-            with suppress(ProcessLookupError):
-                signal.pidfd_send_signal(self._driver, number)
-
-    async def _end(self) -> None:
-        """Kill process 1. The kernel reports its exit only once all the others are gone."""
-        if self._watchdog:
-            self._watchdog.cancel()
-        if self._driver is None:
+    async def _reap(self) -> None:
+        """Bubblewrap ends by itself after its shell, and so passes on the CPU time that it used."""
+        if not self._adopted:
             self._process.kill()
-        else:
-            self._signal(signal.SIGKILL)
-            os.close(self._driver)
-            self._driver = None
         try:
             if self._process.poll() is None:
-                await _exit_of(self._process.pid)
+                await exit_of(os.pidfd_open(self._process.pid))
         finally:
             self._process.wait()
 
-    def _socket_pair(self, theirs: ExitStack) -> tuple[socket.socket, int]:
+    async def _socket_pair(self, theirs: ExitStack) -> tuple[Streams, int]:
         ours, other = socket.socketpair()
-        return self._stack.enter_context(ours), theirs.enter_context(other).fileno()
+        theirs.enter_context(other)
+        reader, writer = await asyncio.open_unix_connection(sock=ours, limit=LONGEST_LINE)
+        self._stack.callback(hang_up, writer)
+        return (reader, writer), other.fileno()
 
     def _pipe(self, theirs: ExitStack) -> tuple[int, int]:
         ours, other = os.pipe()
         self._stack.callback(os.close, ours)
         theirs.callback(os.close, other)
         return ours, other
-
-
-async def _exit_of(pid: int) -> None:
-    loop, exited = asyncio.get_running_loop(), asyncio.Event()
-    handle = os.pidfd_open(pid)
-    loop.add_reader(handle, exited.set)
-    try:
-        await exited.wait()
-    finally:
-        loop.remove_reader(handle)
-        os.close(handle)
 
 
 def _remedy() -> str:

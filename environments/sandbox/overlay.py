@@ -26,7 +26,7 @@ def upper_changes(upper: Path, lower: Path, wanted: Wanted) -> Changes:
             is_folder = stat.S_ISDIR(found.st_mode)
             if not wanted(path, 0 if is_folder else found.st_size):
                 continue
-            if not stat.S_ISLNK(found.st_mode):
+            if is_folder or stat.S_ISREG(found.st_mode):
                 os.chmod(upper / path, found.st_mode & 0o777 | 0o400)
             if not is_folder or _is_opaque(upper / path) or files.read(lower, path):
                 delete_below(path)

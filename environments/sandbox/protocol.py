@@ -37,7 +37,7 @@ class Mount:
 @dataclass(frozen=True)
 class Spec:
     tree: Path
-    """Shown at WORKDIR, and never modified."""
+    """Shown at `workdir`, and never modified."""
     edits: Changes = field(default_factory=dict)
     mounts: Sequence[Mount] = ()
     hidden: Sequence[str] = ()
@@ -45,6 +45,7 @@ class Spec:
     env: Mapping[str, str] = field(default_factory=dict)
     network: bool = False
     limits: Limits = Limits()
+    workdir: str = WORKDIR
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,15 +73,22 @@ class Process(Protocol):
 
 class Sandbox(Protocol):
     async def run(self, command: str, seconds: float) -> Result:
-        """Run bash code in a subshell at WORKDIR. Files and background jobs outlast it."""
+        """Run bash code in a subshell at the tree. Files and background jobs outlast it."""
 
     async def start(self, command: str) -> Process:
         """Start the sandbox's last command, with no time limit, and talk to it."""
 
     async def changes(self, wanted: Wanted) -> Changes:
-        """End every process, then say how WORKDIR differs from the tree. No command follows."""
+        """End every process, then say what has changed in the tree. No command follows."""
 
 
 class Backend(Protocol):
+    @property
+    def image(self) -> str | None:
+        """The id of the image whose programs a sandbox gets, or None for this machine's."""
+
+    def programs(self) -> AbstractAsyncContextManager[list[Mount]]:
+        """Where those programs can be read from outside, and where a sandbox sees them."""
+
     def open(self, spec: Spec) -> AbstractAsyncContextManager[Sandbox]:
         """Start a sandbox, or raise SandboxError. Nothing of it outlives the context."""

@@ -1,41 +1,61 @@
 """A sandbox's live shell: one bash that runs each command in a subshell.
 
-Bash is process 1, so no signal from inside can kill it. Commands and exit codes travel on a socket
+Bash is process 1, so no signal from inside can kill it. Commands and exit codes travel on a line
 that commands do not inherit, so output cannot forge them, and a background job that keeps the
 output pipe open delays nothing.
 """
 
 import asyncio
 import os
-import socket
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 from engine.errors import SandboxError
 from environments.sandbox.protocol import Limit, Limits, Result
 
 LONGEST_LINE = 64 << 20
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
-def driver_script(control: int, channel: int, ulimit: str) -> str:
+class Wires(NamedTuple):
+    """Our ends of the shell's descriptors."""
+
+    control: Streams
+    channel: Streams
+    """The standard input and output of a `Conversation`."""
+    output: int
+
+
+def hang_up(writer: asyncio.StreamWriter) -> None:
+    if not writer.is_closing():
+        writer.transport.abort()
+
+
+def ulimit(limits: Limits) -> str:
+    return f"-c 0 -d {limits.memory_bytes >> 10} -f {limits.disk_bytes >> 10}"
+
+
+def driver_script(control: tuple[int, int], channel: tuple[int, int], ulimit: str) -> str:
     """The shell's program. It is one line, so that errors count lines as `bash -c` does.
 
     Commands run in the foreground, because the `wait` builtin now and then misses an exit. The
     trap kills until nothing is left, because a killed process can still finish a write, which would
     show in the next command's output.
     """
+    (commands, statuses), (told, said) = control, channel
     steps = f"""
         exec 2>/dev/null; trap : INT; trap 'while kill -9 -1; do :; done' USR1;
-        echo ready >&{control};
-        while read -r _talk _size <&{control} && LC_ALL=C read -r -N $_size _code <&{control}; do
+        echo ready >&{statuses};
+        while read -r _talk _size <&{commands} && LC_ALL=C read -r -N $_size _code <&{commands}; do
             (
-                ulimit {ulimit}; exec 2>&1 {control}<&-;
-                if ((_talk)); then exec <&{channel} >&{channel}; fi;
-                exec {channel}<&-; eval -- "$_code"
+                ulimit {ulimit}; exec 2>&1 {commands}<&- {statuses}<&-;
+                if ((_talk)); then exec <&{told} >&{said}; fi;
+                exec {told}<&- {said}<&-; eval -- "$_code"
             );
             _status=$?;
-            if ((_talk)); then kill -9 -1; exec {channel}<&-; fi;
-            echo $_status >&{control};
+            if ((_talk)); then kill -9 -1; exec {told}<&- {said}<&-; fi;
+            echo $_status >&{statuses};
         done
     """
     return " ".join(steps.split())
@@ -61,12 +81,11 @@ class Capture:
 
 class Shell:
     def __init__(
-        self, control: socket.socket, output: int, limits: Limits, kill_jobs: Callable[[], None]
+        self, control: Streams, output: int, limits: Limits, kill_jobs: Callable[[], None]
     ) -> None:
-        control.setblocking(False)
         os.set_blocking(output, False)
         self.busy = False
-        self._control, self._output = control, output
+        (self._statuses, self._commands), self._output = control, output
         self._limits, self.kill_jobs = limits, kill_jobs
         self._capture = Capture(limits.captured_bytes)
         self._exceeded: Limit | None = None
@@ -87,7 +106,8 @@ class Shell:
         try:
             code = f"{command}\n".encode()
             with suppress(ConnectionError):
-                await loop.sock_sendall(self._control, b"%d %d\n%b" % (talk, len(code), code))
+                self._commands.write(b"%d %d\n%b" % (talk, len(code), code))
+                await self._commands.drain()
             async with asyncio.timeout(seconds and seconds + 60):
                 status = await self._status()
         except TimeoutError:
@@ -110,7 +130,7 @@ class Shell:
 
     async def _status(self) -> bytes:
         try:
-            return await asyncio.get_running_loop().sock_recv(self._control, 64)
+            return await self._statuses.readline()
         except ConnectionError:
             return b""
 
@@ -150,7 +170,7 @@ class Conversation:
     async def aclose(self) -> None:
         # Once the shell has reaped the command, `time` and batch systems see the CPU that it used.
         self._kill()
-        self._writer.transport.abort()
+        hang_up(self._writer)
         try:
             await asyncio.wait([self._end], timeout=1)
         finally:

@@ -1,14 +1,26 @@
-"""The parts of this machine that a bubblewrap sandbox may see. All else is absent."""
+"""The parts of this machine that a sandbox may see. All else is absent."""
 
 import glob
 import os
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
 from engine.disk import atomic_write, cache_dir, cache_root, locked
 from environments.sandbox.protocol import HOME, Mount
 
-UID = "1000"
+UID = 1000
+WRITABLE = {"tmp": "/tmp", "shm": "/dev/shm", "home": HOME}
+BASE_ENV = {
+    "HOME": HOME,
+    "USER": "sandbox",
+    "PATH": "/usr/bin:/bin:/usr/sbin:/sbin",
+    "LANG": "C.UTF-8",
+    "TERM": "dumb",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GIT_EDITOR": "true",
+}
 
 # /usr/local and /usr/src are left out: they hold what the user installed or checked out.
 _PROGRAMS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share")
@@ -18,11 +30,6 @@ _SETTINGS = (
     "pki/tls/cert.pem",
 )
 _NETWORK = ("hosts", "resolv.conf", "nsswitch.conf")
-_OWN_SETTINGS = {
-    "passwd": f"sandbox:x:{UID}:{UID}::{HOME}:/bin/bash\n",
-    "group": f"sandbox:x:{UID}:\n",
-    "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
-}
 
 
 @cache
@@ -38,17 +45,35 @@ def links() -> dict[str, str]:
     return {path: os.readlink(path) for path in paths if os.path.islink(path)}
 
 
+def identity(uid: int, gid: int, *, hosts: bool) -> list[Mount]:
+    """Files that name the sandbox's user and, if it has no network, its host."""
+    own = cache_dir("sandbox", f"etc-{uid}-{gid}")
+    contents = {
+        "passwd": f"sandbox:x:{uid}:{gid}::{HOME}:/bin/bash\n",
+        "group": f"sandbox:x:{gid}:\n",
+    }
+    if hosts:
+        contents["hosts"] = "127.0.0.1 localhost sandbox\n::1 localhost\n"
+    for name, content in contents.items():
+        with locked(own / ".lock"):
+            if not (own / name).exists():
+                with atomic_write(own / name) as file:
+                    file.write(content.encode())
+    return [Mount(own / name, f"/etc/{name}") for name in contents]
+
+
 def settings(*, network: bool) -> list[Mount]:
-    own = cache_dir("sandbox", "etc")
-    for name, content in _OWN_SETTINGS.items():
-        if not (own / name).exists():
-            with locked(own / ".lock"), atomic_write(own / name) as file:
-                file.write(content.encode())
-    sources = {name: own / name for name in _OWN_SETTINGS}
-    for name in _SETTINGS + (_NETWORK if network else ()):
-        if Path("/etc", name).exists():
-            sources[name] = Path("/etc", name)
-    return [Mount(source, f"/etc/{name}") for name, source in sources.items()]
+    paths = [Path("/etc", name) for name in _SETTINGS + (_NETWORK if network else ())]
+    shared = [Mount(path, str(path)) for path in paths if path.exists()]
+    return identity(UID, UID, hosts=not network) + shared
+
+
+def masks(hidden: Sequence[str], mounts: Sequence[Mount]) -> Iterator[tuple[str, bool]]:
+    """The outermost of the hidden paths, and whether each is a folder."""
+    for path in sorted(set(hidden)):
+        if not any(path.startswith(f"{other}/") for other in hidden):
+            mount = next(m for m in reversed(mounts) if Path(path).is_relative_to(m.target))
+            yield path, (mount.source / Path(path).relative_to(mount.target)).is_dir()
 
 
 @cache

@@ -12,6 +12,8 @@ from pathlib import Path
 from environments.sandbox.protocol import Limit, Limits
 from environments.sandbox.shell import Shell
 
+SPARE_PROCESSES = 64
+"""The kernel's limit is higher by this, so that the watchdog notices and names the cause."""
 _INTERVAL = 0.1
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 

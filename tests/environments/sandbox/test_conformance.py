@@ -3,18 +3,18 @@
 import asyncio
 import os
 import socket
-from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
 
 from engine.errors import SandboxError
 from environments.sandbox.bubblewrap import Bubblewrap
+from environments.sandbox.docker import Docker
 from environments.sandbox.files import EXECUTABLE, SYMLINK, File
 from environments.sandbox.protocol import Limits, Mount, Spec
 from tests.support.processes import running, unique_sleep
 
-BACKENDS = {"bubblewrap": Bubblewrap.connect}
+BACKENDS = {"bubblewrap": Bubblewrap.connect, "docker": Docker.connect}
 MB = 1 << 20
 
 
@@ -27,13 +27,17 @@ def tree(tmp_path):
     return tmp_path / "tree"
 
 
-@pytest.fixture(params=BACKENDS)
-def sandbox(request, tree):
-    @asynccontextmanager
-    async def open_sandbox(**options):
-        backend = await BACKENDS[request.param]()
-        async with backend.open(Spec(tree, **options)) as opened:
-            yield opened
+@pytest.fixture(scope="module", params=BACKENDS)
+def backend(request):
+    if request.param == "docker":
+        request.getfixturevalue("docker_engine")
+    return asyncio.run(BACKENDS[request.param]())
+
+
+@pytest.fixture
+def sandbox(backend, tree):
+    def open_sandbox(**options):
+        return backend.open(Spec(tree, **options))
 
     return open_sandbox
 
@@ -202,13 +206,30 @@ async def test_the_network_is_off_unless_asked_for(sandbox, network):
         async with sandbox(network=network) as box:
             result = await box.run(f"echo >/dev/tcp/127.0.0.1/{listener.getsockname()[1]}", 30)
             assert (result.exit_code == 0) == network
+            assert network or "Connection refused" in result.output  # By a loopback of its own.
 
 
-async def test_the_users_files_and_variables_are_absent(sandbox, tmp_path, monkeypatch):
+async def test_a_sandbox_has_terminals_of_its_own(sandbox):
+    async with sandbox() as box:
+        assert await output(box, "exec 9<>/dev/ptmx && ls /dev/pts") == "0\nptmx\n"
+
+
+async def test_the_tree_can_lie_anywhere(backend, tree):
+    moved = tree.rename(tree.with_name("a,b:c d\\é"))
+    async with backend.open(Spec(moved, workdir="/work")) as box:
+        assert await output(box, "pwd; cat top.txt; rm top.txt") == "/work\ntop\n"
+        assert await box.changes(everything) == {"top.txt": None}
+
+
+async def test_the_users_files_and_variables_are_absent(backend, sandbox, tmp_path, monkeypatch):
     monkeypatch.setenv("SECRET_TOKEN", "hunter2")
     async with sandbox(env={"GIVEN": "yes"}) as box:
         for path in (Path.home(), Path.cwd(), tmp_path, "/etc/shadow", "/usr/local", "/var"):
-            assert (await box.run(f"test -e {path}", 30)).exit_code == 1, path
+            found = await box.run(f"stat -c %d:%i {path}", 30)
+            if backend.image and found.exit_code == 0:  # An image has a /var of its own.
+                assert found.output != "{0.st_dev}:{0.st_ino}\n".format(os.stat(path)), path
+            else:
+                assert "No such file" in found.output, path
         variables = await output(box, "env; cat /proc/*/environ /proc/*/cmdline")
         assert "GIVEN=yes" in variables
         assert "hunter2" not in variables
