@@ -78,17 +78,61 @@ def test_an_agents_calls_become_objects(shop_tasks, server, tmp_path):
 
 
 def test_swesmith(shop_tasks, tmp_path):
-    tracemill.export(shop_tasks, format="swesmith", out=tmp_path / "tasks.jsonl")
+    summary = tracemill.export(shop_tasks, format="swesmith", out=tmp_path / "tasks.jsonl")
     row, task = rows(tmp_path / "tasks.jsonl")[0], next(tracemill.records(shop_tasks))
+    name, folder, image = (tmp_path / "tasks.images/images.txt").read_text().split()[:3]
     assert row == {
         "instance_id": f"shop.{task.id}",
         "repo": "shop",
         "patch": task.swe.bug_patch,
         "FAIL_TO_PASS": task.swe.fail_to_pass,
         "PASS_TO_PASS": task.swe.pass_to_pass,
-        "image_name": "",
+        "image_name": image,
         "problem_statement": task.prompt,
     }
+    assert (name, summary.build) == (row["instance_id"], tmp_path / "tasks.images/build.sh")
+    assert [summary.build.parent / folder] == list(tmp_path.glob("tasks.images/*/*"))
+    assert "\nARG BASE=python:3." in (summary.build.parent / folder / "Dockerfile").read_text()
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+@pytest.mark.parametrize("format", ["swebench", "harbor"])
+def test_a_folder_replaces_only_an_export_and_only_when_whole(
+    format, shop_tasks, tmp_path, monkeypatch
+):
+    out = tmp_path / "out"
+    tracemill.export(shop_tasks, format="swesmith", out=out)
+    tracemill.export(shop_tasks, format=format, out=out)
+    tracemill.export(shop_tasks, format=format, out=tmp_path / "again")
+    before = contents(tmp_path)
+    assert contents(out) == contents(tmp_path / "again")
+
+    def full_disk(*_):
+        raise OSError("no space")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="no space"):
+        patch.setattr("tracemill.exporters.bundle.Bundle.finish", full_disk)
+        tracemill.export(shop_tasks, format=format, out=out, base_image="other")
+    assert contents(tmp_path) == before
+
+    notes = next(path for path in out.iterdir() if path.is_dir()) / "notes.txt"
+    notes.write_text("mine")
+    assert "notes.txt, which no" in refusal("export", shop_tasks, "--format", format, "--out", out)
+    assert contents(tmp_path) == before | {notes.relative_to(tmp_path): b"mine"}
+
+
+def test_harbor_tasks_share_their_environments_files(shop_tasks, tmp_path):
+    summary = tracemill.export(shop_tasks, format="harbor", out=tmp_path / "out")
+    inodes = [path.stat().st_ino for path in summary.path.glob("*/environment/source.tar.gz")]
+    assert inodes == inodes[:1] * summary.written
+
+
+def test_questions_have_no_images(math_tasks, tmp_path):
+    summary = tracemill.export(math_tasks, format="swebench", out=tmp_path / "out")
+    assert (summary.left_out, summary.build) == ({"not a software task": 6}, None)
 
 
 def test_mistakes(math_tasks, tmp_path):
@@ -99,5 +143,9 @@ def test_mistakes(math_tasks, tmp_path):
     assert "not a run directory" in attempt(tmp_path, "jsonl", tmp_path / "a.jsonl")
     assert "own files" in attempt(math_tasks, "jsonl", math_tasks / "manifest.json")
     assert "JSON lines" in attempt(math_tasks, "jsonl", tmp_path / "a.parquet")
+    assert "own files" in attempt(math_tasks, "harbor", math_tasks / "environments")
+    assert "which no export wrote" in attempt(math_tasks, "harbor", math_tasks)
+    assert "is a folder" in attempt(math_tasks, "harbor", tmp_path / "a.jsonl")
+    assert "a folder or a .jsonl file" in attempt(math_tasks, "swebench", tmp_path / "a.json")
     (math_tasks / "data/train-00000.parquet").unlink()
     assert "should have 6 rows but has 0" in attempt(math_tasks, "jsonl", tmp_path / "a.jsonl")

@@ -1,0 +1,76 @@
+"""One cold run of the tests, whose results come on the harness's own channel."""
+
+from __future__ import annotations
+
+import json
+import os
+import pwd
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from . import ROOT, VENV, trees
+
+# Neither root, for whom tests of permissions fail, nor the agent, whose processes may live on.
+_TESTER = "nobody"
+_LAUNCH = (
+    "import sys; sys.path[0] = sys.argv.pop(); from tracemill_harness.main import main; main()"
+)
+
+
+def run_tests(tree: trees.Tree, job: dict[str, Any]) -> tuple[set[str], str]:
+    """Put the tree in place. Returns the tests that pass, and why none counts if that is so."""
+    trees.write(ROOT, tree)
+    trees.hand_over(ROOT, _TESTER)
+    with tempfile.TemporaryDirectory() as home:
+        report = _report(home, job)
+        if report is None:
+            log = Path(home, "log").read_bytes()[-4000:].decode(errors="replace")
+            return set(), f"pytest stopped early, or ran out of CPU time.\n{log}"
+    meddling = set(report["meddling"]).difference(job["meddling"])
+    if meddling:
+        return set(), f"The code tampers with the test runner: {min(meddling)}."
+    return {test for test, outcome in report["outcomes"].items() if outcome == "passed"}, ""
+
+
+def _report(home: str, job: dict[str, Any]) -> Any:
+    tools, token = shutil.copy(sys.argv[0], home), secrets.token_hex(8)
+    trees.hand_over(home, _TESTER)
+    ours, theirs = socket.socketpair()
+    with theirs, Path(home, "log").open("wb") as log:
+        process = subprocess.Popen(
+            [f"{VENV}/bin/python", "-c", _LAUNCH, tools],
+            cwd=ROOT,
+            env={**os.environ, "HOME": home, **job["env"]},
+            stdin=theirs.fileno(),
+            stdout=log,
+            stderr=log,
+            preexec_fn=_become_tester,
+        )
+    try:
+        with ours, ours.makefile("rb") as lines, suppress(ConnectionError):
+            ours.sendall(json.dumps({**job["harness"], "token": token}).encode() + b"\n")
+            for line in lines:
+                if line.startswith(token.encode()):
+                    message = json.loads(line[len(token) :])
+                    if message["event"] == "report":
+                        return message
+        return None
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, 9)
+        process.wait()
+
+
+def _become_tester() -> None:
+    tester = pwd.getpwnam(_TESTER)
+    os.setsid()
+    os.setgroups([])
+    os.setgid(tester.pw_gid)
+    os.setuid(tester.pw_uid)

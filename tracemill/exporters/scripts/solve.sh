@@ -1,0 +1,2 @@
+#!/bin/bash
+git -C /testbed apply --whitespace=nowarn <"$(dirname "$0")/fix.patch"
