@@ -11,6 +11,7 @@ import re
 from pathlib import Path
 
 from engine.disk import cache_dir
+from engine.errors import SandboxError
 from environments.sandbox import system
 from environments.sandbox.protocol import Limits, Mount, Spec
 from environments.sandbox.watchdog import SPARE_PROCESSES
@@ -30,9 +31,22 @@ def process_ulimit(limits: Limits) -> str:
     return f"-u {limits.processes + SPARE_PROCESSES}" if kernel() >= (5, 14) else ""
 
 
-def command_line(binary: Path, spec: Spec, info_fd: int, script: str) -> list[str]:
-    inner = [str(binary), "--info-fd", str(info_fd), *_isolation(spec), *_file_system(spec)]
+def command_line(binary: Path, spec: Spec, info_fd: int, env_fd: int, script: str) -> list[str]:
+    inner = [str(binary), "--info-fd", str(info_fd), "--args", str(env_fd)]
+    inner += [*_isolation(spec), *_file_system(spec)]
     return [str(binary), *_outer(spec.limits), *inner, "bash", "--norc", "-c", script]
+
+
+def variables(spec: Spec) -> bytes:
+    """What `env_fd` must hold.
+
+    Given to bubblewrap itself, a variable such as LD_PRELOAD would act outside the sandbox. On its
+    command line, an index's password would show to every user.
+    """
+    words = [word for name, value in spec.env.items() for word in ("--setenv", name, value)]
+    if any("\0" in word for word in words):
+        raise SandboxError("a variable holds a null byte")
+    return os.fsencode("".join(f"{word}\0" for word in words))
 
 
 def _outer(limits: Limits) -> list[str]:

@@ -62,15 +62,18 @@ class _Launch:
             channel, their_channel = await self._socket_pair(theirs)
             output, their_output = self._pipe(theirs)
             info, their_info = self._pipe(theirs)
+            variables = os.memfd_create("variables")
+            theirs.callback(os.close, variables)
+            os.pwrite(variables, arguments.variables(spec), 0)
             limits = f"{ulimit(spec.limits)} {arguments.process_ulimit(spec.limits)}"
             script = driver_script((their_control,) * 2, (their_channel,) * 2, limits)
             self._process = subprocess.Popen(
-                arguments.command_line(binary, spec, their_info, script),
+                arguments.command_line(binary, spec, their_info, variables, script),
                 stdin=subprocess.DEVNULL,
                 stdout=their_output,
                 stderr=their_output,
-                pass_fds=(their_control, their_channel, their_info),
-                env=system.BASE_ENV | dict(spec.env),
+                pass_fds=(their_control, their_channel, their_info, variables),
+                env=system.BASE_ENV,
                 cwd="/",
                 start_new_session=True,
             )

@@ -20,7 +20,7 @@ from engine.progress import say
 from environments.sandbox.protocol import Backend
 from environments.swe.baseline import measure_baseline
 from environments.swe.install import install
-from environments.swe.interpreter import Interpreter, find_interpreter
+from environments.swe.interpreter import Interpreter, conda_python, find_interpreter
 from environments.swe.recipe import Recipe
 from environments.swe.snapshot import Snapshot, unpack
 from environments.swe.testbed import Testbed
@@ -58,17 +58,25 @@ class Testbeds:
         return self._loaded[environment]
 
 
+def runnable_in(backend: Backend, python: Interpreter) -> Interpreter:
+    """An image may lack the libraries that a Python of this machine's is linked to."""
+    return conda_python(python.version) if backend.image else python
+
+
 async def _cached(
     recipe: Recipe, source: Callable[[], Snapshot], python: Interpreter | None, backend: Backend
 ) -> Testbed:
+    def unbuilt(folder: Path) -> Testbed:
+        chosen = runnable_in(backend, python or find_interpreter(recipe.python))
+        return Testbed(folder, recipe, chosen, backend)
+
+    # What is compiled for one system may not run on another.
+    name = (_LAYOUT, recipe.id, backend.image) if backend.image else (_LAYOUT, recipe.id)
     # The first build of a recipe serves everyone, except a run that has frozen other versions.
-    for key in (digest(_LAYOUT, recipe.id), digest(_LAYOUT, recipe.id, recipe.requirements)):
+    for key in (digest(*name), digest(*name, recipe.requirements)):
         folder = cache_dir("testbeds") / key
         with await _lock(folder.with_suffix(".lock")):
-            testbed = _load(folder, backend) or await _build(
-                Testbed(folder, recipe, python or find_interpreter(recipe.python), backend),
-                source(),
-            )
+            testbed = _load(folder, backend) or await _build(unbuilt(folder), source())
         if recipe.requirements in (None, testbed.recipe.requirements):
             break
     return testbed

@@ -3,12 +3,14 @@
 import os
 from abc import abstractmethod
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from engine.config import Config, Resume
+from engine.errors import missing_extra
 from engine.model import Model
 
 if TYPE_CHECKING:
@@ -32,7 +34,9 @@ Seed = Annotated[int, Field(ge=0, lt=2**63, description="the same seed gives the
 Workers = Annotated[
     PositiveInt | None, Resume.FREE, Field(description="jobs at a time (default: one per core)")
 ]
-SandboxName = Annotated[Literal["bubblewrap"], Resume.FREE, Field(description="where code runs")]
+SandboxName = Annotated[
+    Literal["bubblewrap", "docker"], Resume.FREE, Field(description="where code runs")
+]
 Executor = Annotated[Literal["local"], Resume.FREE, Field(description="where the stage runs")]
 
 
@@ -56,9 +60,21 @@ class Stage(Config, Generic[S]):
 
 
 async def connect_sandbox(name: SandboxName) -> "Backend":
+    if name == "docker":
+        require_docker("The Docker sandbox")
+        from environments.sandbox.docker import Docker
+
+        return await Docker.connect()
+
     from environments.sandbox.bubblewrap import Bubblewrap
 
-    return await {"bubblewrap": Bubblewrap}[name].connect()
+    return await Bubblewrap.connect()
+
+
+def require_docker(purpose: str) -> None:
+    # A folder named docker, as many projects have, would pass for the package.
+    if not (found := find_spec("docker")) or not found.origin:
+        raise missing_extra("docker", purpose)
 
 
 def tally(counts: Mapping[str, int]) -> str:

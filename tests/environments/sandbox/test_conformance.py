@@ -235,6 +235,16 @@ async def test_the_users_files_and_variables_are_absent(backend, sandbox, tmp_pa
         assert "hunter2" not in variables
 
 
+async def test_variables_act_only_inside(sandbox, tmp_path):
+    # The loader of any program outside would write its log here.
+    async with sandbox(env={"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": f"{tmp_path}/log"}) as box:
+        assert (await output(box, "echo $LD_DEBUG")).startswith("libs\n")
+    assert not list(tmp_path.glob("log*"))
+    with pytest.raises(SandboxError):
+        async with sandbox(env={"A": "b\0--setenv\0C\0d"}):
+            pass
+
+
 async def test_the_system_cannot_be_changed(sandbox):
     async with sandbox() as box:
         for path in ("/", "/etc", "/usr/bin", "/dev", "/proc/sys/kernel/core_pattern"):
