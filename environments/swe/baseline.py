@@ -8,11 +8,11 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import PurePosixPath
 
-from engine.errors import TracemillError
 from engine.progress import say
 from environments.sandbox import files
-from environments.swe.online import last_lines
-from environments.swe.roles import is_named_as_test
+from environments.swe.online import last_lines, without_secrets
+from environments.swe.recipe import SetupError, Step
+from environments.swe.roles import holds_moved_doctests, is_named_as_test
 from environments.swe.suite import Harness, Report, cold_job, start_harness
 from environments.swe.syntax import Function, first_line, parse
 from environments.swe.testbed import Baseline, Testbed
@@ -21,16 +21,24 @@ CLEAN_RUNS = 3
 """A test must pass this often, under different hash seeds. The last run must raise no doubt."""
 _MOST_RUNS = 15
 _HANG_SECONDS = 120.0
+_SHORTFALL = "import-errors.log"
+_LEFT_OUT = "if its source distribution leaves the tests out, give its git URL."
 _CLOCK = re.compile(rb"\b(?:time|perf_counter|monotonic|default_timer)(?:_ns)?\(\)")
 _UPPER_BOUND = re.compile(rb"assert\b[^\n]*<|assertLess")
+
+
+class Shortfall(SetupError):
+    """The testbed can be used, but only with a small part of its suite."""
 
 
 async def measure_baseline(testbed: Testbed) -> Baseline:
     started = time.monotonic()
     first, report = await _run(testbed, None, seed=0)
     if not first.collected:
-        raise TracemillError(_why_no_tests(testbed, first))
+        raise _why_no_tests(testbed, first)
     set_aside, test_files = _sort_out(testbed, first)
+    if len(first.collection_errors) > sum(not holds_moved_doctests(path) for path in test_files):
+        (testbed.folder / _SHORTFALL).write_bytes(_errors(first).encode(errors="replace"))
 
     def trusted() -> list[str]:
         return [test for test in first.collected if test not in set_aside]
@@ -43,7 +51,7 @@ async def measure_baseline(testbed: Testbed) -> Baseline:
         meddling |= set(report.meddling)
         clean += not report.ended
         if not trusted():
-            raise TracemillError(_why_none_pass(testbed, report))
+            raise _why_none_pass(testbed, first, report)
         if clean >= CLEAN_RUNS and not doubts:
             return Baseline(
                 passing={test: first.collected[test] for test in trusted()},
@@ -55,19 +63,30 @@ async def measure_baseline(testbed: Testbed) -> Baseline:
             )
         started = time.monotonic()
         harness, report = await _run(testbed, trusted(), seed=number)
-    raise TracemillError(
+    raise SetupError(
         f"The tests of {testbed.recipe.repo} give other results on each of {_MOST_RUNS} runs; "
-        "choose a stable part of the suite with --test-command."
+        "the test command must choose a stable part of the suite.",
+        step=Step.PASS,
     )
+
+
+def shortfall(testbed: Testbed) -> Shortfall | None:
+    if not (log := testbed.folder / _SHORTFALL).exists():
+        return None
+    message = f"Most files of tests in {testbed.recipe.repo} cannot be loaded."
+    return Shortfall(message, log.read_text("utf-8"), Step.PASS)
 
 
 def _sort_out(testbed: Testbed, harness: Harness) -> tuple[dict[str, str], set[str]]:
     """The tests that are unfit whatever their results, and the files that hold tests."""
     unfit = dict.fromkeys(harness.collection_errors, "does not import")
-    test_files = set()
+    test_files, paths = set(), set(files.walk(testbed.tree))
     timed = cache(partial(_timed_functions, testbed))
     for test, (path, line) in harness.collected.items():
         own = test.partition("::")[0]
+        if line is None and path not in paths:
+            unfit[test] = "lies in no file of the repository"
+            continue
         if line is None and path.endswith(".py") and not is_named_as_test(path):
             unfit[test] = "lies in a source file, where an agent could rewrite it"
         else:
@@ -123,21 +142,27 @@ async def _run(
     return harness, report
 
 
-def _why_no_tests(testbed: Testbed, harness: Harness) -> str:
+def _why_no_tests(testbed: Testbed, harness: Harness) -> SetupError:
     repo = testbed.recipe.repo
-    if harness.collection_errors or "no tests ran" not in harness.log:
+    if harness.collection_errors or not re.search(r"no tests ran|\d warnings? in", harness.log):
         log = next(iter(harness.collection_errors.values()), harness.log)
-        return (
-            f"The tests of {repo} cannot be loaded "
-            f"(--install-command and --test-command set how):\n{last_lines(log)}"
-        )
-    return (
-        f"pytest found no tests in {repo}. If they have unusual names, give --test-command; "
-        "if its source distribution leaves them out, give its git URL."
+        message = f"The tests of {repo} cannot be loaded:\n{last_lines(log)}"
+        return SetupError(message, _errors(harness) or log, Step.LOAD)
+    message = (
+        f"pytest found no tests in {repo}. If it has some, the test command must name them; "
+        f"{_LEFT_OUT}"
     )
+    return SetupError(message, harness.log, Step.FIND)
 
 
-def _why_none_pass(testbed: Testbed, report: Report) -> str:
-    seen = next(iter(report.observations.values()), None)
-    cause = f"; the first ends in {seen['error']}: {seen['message'][:300]}" if seen else "."
-    return f"No test of {testbed.recipe.repo} passes reliably on the clean code{cause}"
+def _why_none_pass(testbed: Testbed, first: Harness, report: Report) -> SetupError:
+    seen = [f"{test['error']}: {test['message'][:300]}" for test in report.observations.values()]
+    cause = f"; the first ends in {seen[0]}" if seen else "."
+    message = f"No test of {testbed.recipe.repo} passes reliably on the clean code{cause}"
+    if all(holds_moved_doctests(path) for path, _ in first.collected.values()):
+        message += f"\nOnly doctests were found; {_LEFT_OUT}"
+    return SetupError(without_secrets(message), "\n".join([_errors(first), *seen]), Step.PASS)
+
+
+def _errors(harness: Harness) -> str:
+    return "\n".join(list(harness.collection_errors.values())[:5])

@@ -1,7 +1,6 @@
 """Finding what a repository's tests need, from the places where projects declare it."""
 
 import ast
-import configparser
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
@@ -11,6 +10,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from environments.swe.roles import is_named_as_test
 from environments.swe.snapshot import Snapshot
 
 Declared = Iterator[tuple[str, list[str]]]
@@ -29,6 +29,15 @@ _PLUGIN_BY_SETTING = {
     r"--timeout\b": "pytest-timeout",
     r"--benchmark": "pytest-benchmark",
 }
+# A module's name is no safe guide to its package's, so only these well-known ones are inferred.
+_HELPER_BY_MODULE = {
+    **{name: name for name in ("freezegun", "hypothesis", "mock", "parameterized", "pretend")},
+    **{name: name for name in ("pyfakefs", "pytz", "responses", "six", "testfixtures")},
+    "pytest_asyncio": "pytest-asyncio",
+    "pytest_mock": "pytest-mock",
+    "typing_extensions": "typing-extensions",
+    "yaml": "pyyaml",
+}
 
 
 def find_requirements(snapshot: Snapshot) -> list[str]:
@@ -42,6 +51,17 @@ def find_requirements(snapshot: Snapshot) -> list[str]:
     settings = "".join(map(snapshot.text, ("pyproject.toml", "pytest.ini", "setup.cfg")))
     found += [name for sign, name in _PLUGIN_BY_SETTING.items() if re.search(sign, settings)]
     return list(dict.fromkeys(_installable(found, snapshot.metadata("name") or ".")))
+
+
+def find_helpers(snapshot: Snapshot) -> list[str]:
+    """Common helpers that the tests use, which projects often forget to declare."""
+    tests = (path for path in snapshot.files if path.endswith(".py") and is_named_as_test(path))
+    code = "\n".join(map(snapshot.text, tests))
+    modules = set(re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE))
+    if re.search(r"def test\w*\([^)]*\bmocker\b", code):
+        modules.add("pytest_mock")
+    own = {part.removesuffix(".py") for path in snapshot.files for part in path.split("/")[:2]}
+    return sorted(_HELPER_BY_MODULE[name] for name in modules & _HELPER_BY_MODULE.keys() - own)
 
 
 def _installable(lines: Iterable[str], project: str) -> Iterator[str]:
@@ -85,7 +105,7 @@ def _group(project: dict[str, Any], name: str, outer: tuple[str, ...] = ()) -> l
 
 
 def _setuptools(snapshot: Snapshot) -> Declared:
-    settings = _ini(snapshot, "setup.cfg")
+    settings = snapshot.ini("setup.cfg")
     for extra in settings.get("options.extras_require", {}):
         yield extra, [f".[{extra}]"]
     yield "test", settings.get("options", {}).get("tests_require", "").splitlines()
@@ -100,7 +120,7 @@ def _setuptools(snapshot: Snapshot) -> Declared:
 
 def _tox(snapshot: Snapshot) -> Declared:
     project = snapshot.toml("pyproject.toml")
-    ini = _ini(snapshot, "tox.ini").get("testenv", {})
+    ini = snapshot.ini("tox.ini").get("testenv", {})
     for env in (
         {key: re.split(r"\n" if key == "deps" else r"[\s,]+", text) for key, text in ini.items()},
         _at(project, "tool", "tox", "env_run_base"),
@@ -138,13 +158,6 @@ def _requirement_lines(snapshot: Snapshot, lines: list[str], within: tuple[str, 
         elif line:
             found.append(line)
     return found
-
-
-def _ini(snapshot: Snapshot, path: str) -> dict[str, dict[str, str]]:
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    with suppress(configparser.Error):
-        parser.read_string(snapshot.text(path))
-    return {section: dict(parser[section]) for section in parser.sections()}
 
 
 def _at(table: Any, *keys: str) -> dict[str, Any]:

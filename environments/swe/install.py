@@ -3,17 +3,19 @@
 import shlex
 
 from engine.disk import scratch_dir
-from engine.errors import TracemillError
 from engine.progress import say
 from environments.sandbox import files
 from environments.sandbox.protocol import WORKDIR, Mount, Sandbox
-from environments.swe.dependencies import find_requirements
+from environments.swe.dependencies import find_helpers, find_requirements
 from environments.swe.online import VENV, must_run, online_spec
+from environments.swe.recipe import Recipe, SetupError
 from environments.swe.roles import is_stray
 from environments.swe.snapshot import Snapshot
 from environments.swe.testbed import FILE_TIME, Testbed
 
-_PINS = "/tmp/pins.txt"
+_PINS, _LIMITS = "/tmp/pins.txt", "/tmp/limits.txt"
+_PYTEST = "pytest>=6"
+"""The harness works with no older one."""
 _SITE = "\"$(python -c 'import site; print(site.getsitepackages()[0])')\""
 
 
@@ -23,7 +25,8 @@ async def install(testbed: Testbed, snapshot: Snapshot) -> list[str]:
     for name in ("tree", "venv"):
         (testbed.folder / name).mkdir(parents=True)
     files.write(testbed.tree, dict(snapshot.files), FILE_TIME)
-    env = {"VIRTUAL_ENV": VENV, "UV_CACHE_DIR": "/opt/cache", "UV_CONSTRAINT": _PINS}
+    env = {"VIRTUAL_ENV": VENV, "UV_CACHE_DIR": "/opt/cache", "UV_BUILD_CONSTRAINT": _LIMITS}
+    env |= dict.fromkeys(("UV_CONSTRAINT", "PIP_CONSTRAINT"), f"{_PINS} {_LIMITS}")
     if "PKG-INFO" not in snapshot.files:  # The tree has no git history to take a version from.
         tools = "SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION"
         bypasses = "POETRY_DYNAMIC_VERSIONING_BYPASS", "UV_DYNAMIC_VERSIONING_BYPASS"
@@ -42,32 +45,41 @@ async def install(testbed: Testbed, snapshot: Snapshot) -> list[str]:
 
 async def _install(sandbox: Sandbox, testbed: Testbed, snapshot: Snapshot) -> list[str]:
     recipe = testbed.recipe
-    failure = f"Installing {recipe.repo} failed (--install-command sets how to install it)"
+    failure = f"Installing {recipe.repo} failed"
     pins = shlex.quote("\n".join(recipe.requirements or []))
+    limits = shlex.quote("\n".join(recipe.constraints))
     seed = "--seed" if recipe.install_command else ""
     venv = f"uv venv -q --no-project --allow-existing {seed} -p {testbed.python.executable} {VENV}"
-    await must_run(sandbox, f"echo {pins} >{_PINS}\n{venv}", failure)
+    await must_run(sandbox, f"echo {pins} >{_PINS}\necho {limits} >{_LIMITS}\n{venv}", failure)
     if recipe.install_command:
-        await must_run(sandbox, f"export PIP_CONSTRAINT={_PINS}\n{recipe.install_command}", failure)
+        await must_run(sandbox, recipe.install_command, failure)
+        # Tests that import an installed copy would never meet a bug in the tree.
+        copied = f"uv pip freeze -q | grep -q ' @ file://{WORKDIR}$'"
+        await sandbox.run(f"{copied} && uv pip install -q --no-deps -e .", 600)
     else:
-        await _install_by_rule(sandbox, snapshot, failure)
+        await _install_by_rule(sandbox, snapshot, recipe, failure)
     # The environment is read-only from here on, so bytecode that is not made now never will be.
-    await must_run(sandbox, f"uv pip install -q --compile-bytecode pytest -r {_PINS}", failure)
+    finish = f"uv pip install -q --compile-bytecode '{_PYTEST}' -r {_PINS}"
+    await must_run(sandbox, finish, failure)
     await sandbox.run(f"python -m compileall -q {_SITE}", 600)
     frozen = await must_run(sandbox, "uv pip freeze -q --exclude-editable", failure)
     return [line for line in frozen.splitlines() if "==" in line and " " not in line]
 
 
-async def _install_by_rule(sandbox: Sandbox, snapshot: Snapshot, failure: str) -> None:
+async def _install_by_rule(
+    sandbox: Sandbox, snapshot: Snapshot, recipe: Recipe, failure: str
+) -> None:
     if snapshot.is_package():
         base = ["."]
     else:
         base, roots = [], f"{WORKDIR} {WORKDIR}/src"
         await must_run(sandbox, f"printf '%s\\n' {roots} >{_SITE}/testbed.pth", failure)
     wanted = find_requirements(snapshot)
+    if recipe.requirements is None:  # Otherwise the frozen versions say which of them it takes.
+        wanted += find_helpers(snapshot)
     try:
         await must_run(sandbox, _pip([*base, "pytest", *wanted]), failure)
-    except TracemillError:
+    except SetupError:
         # Lists of test dependencies often hold one that is stale, and that few tests need.
         await must_run(sandbox, _pip([*base, "pytest"]), failure)
         for requirement in wanted:

@@ -1,15 +1,17 @@
 """The one kind of sandbox that has the network: for fetching and building packages with uv."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 from uv import find_uv_bin
 
 from engine.config import without_credentials
-from engine.errors import TracemillError
 from environments.sandbox.protocol import HOME, Limits, Mount, Sandbox, Spec
 from environments.swe.interpreter import Interpreter
+from environments.swe.recipe import SetupError
 
 VENV = "/opt/venv"
 _SECONDS = 1800
@@ -17,6 +19,11 @@ _PASSED_ON = (
     *("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_HTTP_TIMEOUT"),
     *("UV_INSECURE_HOST", "UV_NATIVE_TLS", "PIP_INDEX_URL"),
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+)
+_ASSIGNED_SECRET = re.compile(
+    r"""((?:passw(?:or)?d|secret|[_-]token|api[_-]?key|authorization)\w*["']?
+        [ \t]*(?::|=(?!=))[ \t]*) (?:(?:bearer|basic)[ ])?\S+""",
+    re.VERBOSE | re.IGNORECASE,
 )
 
 
@@ -32,9 +39,8 @@ def online_spec(
     if os.path.isfile(certificates):
         mounts.append(Mount(Path(certificates), "/opt/uv/ca.pem"))
         variables |= dict.fromkeys(("SSL_CERT_FILE", "PIP_CERT"), "/opt/uv/ca.pem")
-    settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "uv/uv.toml")
-    if settings.is_file():
-        mounts.append(Mount(settings, f"{HOME}/.config/uv/uv.toml"))
+    if _uv_settings().is_file():
+        mounts.append(Mount(_uv_settings(), f"{HOME}/.config/uv/uv.toml"))
     variables |= {
         "PATH": f"{VENV}/bin:/opt/uv:/usr/bin:/bin",
         "UV_PYTHON_DOWNLOADS": "never",
@@ -55,14 +61,28 @@ async def must_run(sandbox: Sandbox, command: str, failure: str) -> str:
     """Return the command's output, or stop with `failure` and the end of that output."""
     result = await sandbox.run(f"set -eo pipefail\n{command}", _SECONDS)
     if result.exceeded:
-        raise TracemillError(f"{failure}: it went over the sandbox's limit on {result.exceeded}.")
+        raise SetupError(f"{failure}: it went over the sandbox's limit on {result.exceeded}.")
     if result.exit_code:
-        raise TracemillError(f"{failure}:\n{last_lines(result.output)}")
+        raise SetupError(f"{failure}:\n{last_lines(result.output)}", result.output)
     return result.output
 
 
 def last_lines(output: str) -> str:
     """The end of a log, to show under an error message."""
-    lines = [line for line in without_credentials(output).splitlines() if line.strip()]
+    lines = [line for line in without_secrets(output).splitlines() if line.strip()]
     shown = [line for line in lines if "Traceback" not in line][-15:]
     return "\n".join(f"  | {line[:300]}" for line in shown)
+
+
+def without_secrets(text: str) -> str:
+    """Also without the index's password, which a build script can print apart from its URL."""
+    settings = _uv_settings().read_text(errors="replace") if _uv_settings().is_file() else ""
+    urls = " ".join([settings, *(os.environ.get(name, "") for name in _PASSED_ON)])
+    text = without_credentials(text)
+    for secret in re.findall(r"://(?:[^/\s:@]*:)?([^/\s]{4,})@", urls):
+        text = text.replace(secret, "***").replace(unquote(secret), "***")
+    return _ASSIGNED_SECRET.sub(r"\1***", text)
+
+
+def _uv_settings() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "uv/uv.toml")

@@ -31,6 +31,12 @@ _STRAY = re.compile(
       | ^(\.env|[^/]*\.jsonl)$""",
     re.VERBOSE,
 )
+_NOT_LIBRARY = re.compile(
+    r"""^(docs?|examples?|demos?|bench(marks?)?|scripts?|tools|\.[^/]*)/
+      | ^(setup|noxfile|tasks|versioneer)\.py$""",
+    re.VERBOSE,
+)
+MOVED_DOCTESTS = "test_moved_doctests"
 
 
 def is_byproduct(path: str) -> bool:
@@ -47,6 +53,15 @@ def is_named_as_test(path: str) -> bool:
     return bool(_TEST.search(path))
 
 
+def is_library(path: str) -> bool:
+    """Whether, by its name, this is code that the repository exists to provide."""
+    return path.endswith(".py") and not is_named_as_test(path) and not _NOT_LIBRARY.search(path)
+
+
+def holds_moved_doctests(path: str) -> bool:
+    return path.endswith(".py") and path.rpartition("/")[2].startswith(MOVED_DOCTESTS)
+
+
 def is_test_setting(path: str) -> bool:
     return bool(_TEST_SETTINGS.search(path))
 
@@ -56,18 +71,21 @@ class TestPaths:
 
     def __init__(self, test_files: Iterable[str], all_files: Iterable[str]) -> None:
         self._files = set(test_files)
-        tests = Counter(PurePosixPath(path).parent for path in self._files)
+        all_files = list(all_files)
+        tests = Counter(PurePosixPath(p).parent for p in self._files if not holds_moved_doctests(p))
         others = Counter(
             PurePosixPath(path).parent
             for path in all_files
             if path.endswith(".py") and path not in self._files and not is_named_as_test(path)
             if not path.endswith(("__init__.py", "setup.py"))
         )
+        library = {PurePosixPath(p) for p in all_files if is_library(p) and p not in self._files}
         # A folder that is mostly tests is a test folder whatever its name, unless it is the code.
         self._folders = [
             folder
             for folder, count in tests.items()
             if folder.name and count >= 2 * others[folder] and 2 * others[folder] <= others.total()
+            if not library or not all(path.is_relative_to(folder) for path in library)
         ]
 
     def __contains__(self, path: str) -> bool:

@@ -1,5 +1,6 @@
 """A repository's files at one moment, and their form as an archive."""
 
+import configparser
 import gzip
 import hashlib
 import io
@@ -9,6 +10,7 @@ import tarfile
 import tomllib
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from email.parser import HeaderParser
 from functools import cached_property
@@ -43,6 +45,12 @@ class Snapshot:
             return tomllib.loads(self.text(path))
         except tomllib.TOMLDecodeError as error:
             raise TracemillError(f"The repository's {path} is not valid TOML: {error}.") from None
+
+    def ini(self, path: str) -> dict[str, dict[str, str]]:
+        parser = configparser.ConfigParser(interpolation=None, strict=False)
+        with suppress(configparser.Error):
+            parser.read_string(self.text(path))
+        return {section: dict(parser[section]) for section in parser.sections()}
 
     def is_package(self) -> bool:
         project = self.toml("pyproject.toml")

@@ -17,8 +17,9 @@ from engine.progress import say
 from environments.sandbox import files
 from environments.sandbox.protocol import Backend
 from environments.swe.git import GitError, git
-from environments.swe.interpreter import Interpreter
+from environments.swe.interpreter import OLDEST, Interpreter, find_interpreter
 from environments.swe.online import must_run, online_spec
+from environments.swe.recipe import SetupError
 from environments.swe.roles import is_stray
 from environments.swe.snapshot import Snapshot, check_size, unpack
 
@@ -36,6 +37,12 @@ class Source:
     commit: str | None = None
     version: str | None = None
     """The latest tag, for build tools that would ask git for a version."""
+    release: str | None = None
+    """The version or revision that was asked for."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}-{self.release}" if self.release else self.name
 
 
 def is_remote(source: str) -> bool:
@@ -102,7 +109,7 @@ def _from_git(url: str, rev: str | None) -> Source:
             say(f"Going on without submodules: {error}")
         found = _from_folder(clone)
     name = re.split("[/:]", shown.rstrip("/"))[-1].removesuffix(".git")
-    return replace(found, name=found.snapshot.metadata("name") or name)
+    return replace(found, name=found.snapshot.metadata("name") or name, release=rev)
 
 
 async def _from_index(name: str, version: str, backend: Backend, python: Interpreter) -> Source:
@@ -110,11 +117,18 @@ async def _from_index(name: str, version: str, backend: Backend, python: Interpr
     with locked(archive.with_suffix(".lock")):
         if not archive.exists():
             say(f"Downloading {name} {version}.")
-            data = await _download(f"{name}=={version}", backend, python)
+            try:
+                data = await _download(f"{name}=={version}", backend, python)
+            except SetupError as error:
+                if "Failed to build" not in error.log:
+                    raise
+                oldest = find_interpreter("{}.{}".format(*OLDEST))
+                data = await _download(f"{name}=={version}", backend, oldest)
             with atomic_write(archive) as file:
                 file.write(data)
     found = unpack(archive.read_bytes())
-    return Source(name, Snapshot({path: f for path, f in found.items() if not is_stray(path)}))
+    snapshot = Snapshot({path: file for path, file in found.items() if not is_stray(path)})
+    return Source(name, snapshot, release=version)
 
 
 async def _download(requirement: str, backend: Backend, python: Interpreter) -> bytes:
@@ -123,6 +137,8 @@ async def _download(requirement: str, backend: Backend, python: Interpreter) -> 
     with scratch_dir() as empty:
         async with backend.open(online_spec(empty, python)) as sandbox:
             resolve = f"uv pip compile - -q --no-deps -p {python.executable} -o /tmp/pylock.toml"
+            # uv heeds only the lower bound of a package's requires-python, and none is this high.
+            resolve += " --universal --python-version 3.99"
             await must_run(sandbox, f"echo {shlex.quote(requirement)} | {resolve}", failure)
             lock = tomllib.loads(await must_run(sandbox, "cat /tmp/pylock.toml", failure))
             sdist = lock["packages"][0].get("sdist")

@@ -14,6 +14,7 @@ from environments.sandbox import files
 from environments.sandbox.files import Changes, File
 from environments.swe.copies import copies_in_tree
 from environments.swe.git import VERBATIM, git
+from environments.swe.roles import holds_moved_doctests
 from environments.swe.syntax import Edit, Function, first_line, last_line, parse
 from environments.swe.testbed import FILE_TIME, Testbed
 
@@ -22,7 +23,9 @@ _UNTRACKED = b"__pycache__/\n*.pyc\n.pytest_cache/\n"
 
 def write_workspace(folder: Path, testbed: Testbed, task: SwePart, bug: Changes) -> None:
     copies: Changes = {copy: None for path in bug for copy in copies_in_tree(testbed, path)}
-    edits = copies | bug | _without_failing_tests(testbed, task)
+    # Doctests follow the functions one by one, so any that were missing would point at the bug.
+    doctests: Changes = dict.fromkeys(filter(holds_moved_doctests, testbed.paths))
+    edits = copies | bug | _without_failing_tests(testbed, task) | doctests
     tree = {p: edits[p] if p in edits else files.read(testbed.tree, p) for p in testbed.paths}
     files.write(folder, tree | edits, FILE_TIME)
     git(folder, "init", "--quiet", "--template=", "--initial-branch=main")

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import sys
 from contextlib import suppress
+from types import FunctionType
 from typing import Any, Iterator
 
 import pytest
 
+from . import ROOT
 from .channel import Channel
 from .recorder import Recorder, cpu_seconds
 
-_RUNNER = ("pytest", "_pytest", "pluggy", "unittest", "builtins", __package__)
+_RUNNER = ("pytest", "_pytest", "pluggy", "unittest", "doctest", "builtins", __package__)
 
 
 class Cold(Recorder):
     def __init__(self, channel: Channel) -> None:
         super().__init__(channel)
-        self._genuine = dict(_runner_parts())  # No code of the repository's has run yet.
+        self._genuine = dict(_runner_parts())
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
@@ -29,8 +31,13 @@ class Cold(Recorder):
 
     def _replacements(self) -> Iterator[str]:
         for name, part in _runner_parts():
-            if self._genuine.get(name, part) is not part:
+            if self._genuine.get(name, part) is not part or self._is_planted(name, part):
                 yield f"it replaces {name}"
+
+    def _is_planted(self, name: str, part: Any) -> bool:
+        """A repository that pytest depends on has run before the genuine parts were noted."""
+        own = type(part) is FunctionType and part.__code__.co_filename.startswith(ROOT)
+        return own and name in self._genuine and not name.startswith("pluggy.")
 
     def _canary(self, session: Any) -> Iterator[str]:
         with suppress(Exception):  # A repository's hooks may insist that a test has a module.

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
+import doctest  # noqa: F401  # Loaded now, with unittest, so that later changes to them show.
 import os
 import signal
 import sys
-import unittest  # noqa: F401  # Loaded now, so that later changes to it show.
+import traceback
 from importlib.util import find_spec
 
-import pytest
-
+from . import ROOT
 from .channel import Channel
-from .cold import Cold
-from .warm import Warm
 
 # Settings of the repository's that would reorder, parallelise, trace or cut short a run.
 _OVERRIDES = [
@@ -34,6 +32,13 @@ def main() -> None:
     for plugin, overrides in _PLUGIN_OVERRIDES.items():
         if find_spec(plugin):
             arguments += overrides
+    # Probes go in here, before pytest is imported.
+    _import_pytest(channel)
+    import pytest
+
+    from .cold import Cold
+    from .warm import Warm
+
     loop = Warm(channel) if job["warm"] else Cold(channel)
     channel.send("started")
     sys.path[0] = os.getcwd()  # As under `python -m pytest`.
@@ -41,3 +46,13 @@ def main() -> None:
     status = pytest.main(arguments, plugins=[loop])
     sys.stdout.flush()
     os._exit(status)  # A thread that a test left behind must not hold the sandbox open.
+
+
+def _import_pytest(channel: Channel) -> None:
+    """pytest may depend on the repository. An error in that code is not the sandbox's fault."""
+    try:
+        import pytest  # noqa: F401
+    except BaseException as error:
+        if ROOT in "".join(traceback.format_exception(type(error), error, error.__traceback__)):
+            channel.send("started")
+        raise

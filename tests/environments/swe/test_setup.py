@@ -6,12 +6,8 @@ import pytest
 
 import tracemill
 from tests.support.cli import refusal
+from tests.support.repos import CALC
 from tests.support.shop import write_files
-
-CALC = {
-    "calc.py": "def twice(n):\n    return n * 2\n",
-    "test_calc.py": "from calc import twice\ndef test_a(): assert twice(3) == 6\ndef test_b(): pass\n",
-}
 
 
 def git(repo, *arguments):
