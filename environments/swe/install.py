@@ -9,7 +9,7 @@ from environments.sandbox.protocol import WORKDIR, Mount, Sandbox
 from environments.swe.dependencies import find_helpers, find_requirements
 from environments.swe.online import VENV, must_run, online_spec
 from environments.swe.recipe import Recipe, SetupError
-from environments.swe.roles import is_stray
+from environments.swe.roles import is_library, is_stray
 from environments.swe.snapshot import Snapshot
 from environments.swe.testbed import FILE_TIME, Testbed
 
@@ -53,9 +53,6 @@ async def _install(sandbox: Sandbox, testbed: Testbed, snapshot: Snapshot) -> li
     await must_run(sandbox, f"echo {pins} >{_PINS}\necho {limits} >{_LIMITS}\n{venv}", failure)
     if recipe.install_command:
         await must_run(sandbox, recipe.install_command, failure)
-        # Tests that import an installed copy would never meet a bug in the tree.
-        copied = f"uv pip freeze -q | grep -q ' @ file://{WORKDIR}$'"
-        await sandbox.run(f"{copied} && uv pip install -q --no-deps -e .", 600)
     else:
         await _install_by_rule(sandbox, snapshot, recipe, failure)
     # The environment is read-only from here on, so bytecode that is not made now never will be.
@@ -63,6 +60,9 @@ async def _install(sandbox: Sandbox, testbed: Testbed, snapshot: Snapshot) -> li
     await must_run(sandbox, finish, failure)
     await sandbox.run(f"python -m compileall -q {_SITE}", 600)
     frozen = await must_run(sandbox, "uv pip freeze -q --exclude-editable", failure)
+    # Under src/, tests would import that copy, and never meet a bug in the tree.
+    if f" @ file://{WORKDIR}\n" in frozen and any(map(_is_under_src, snapshot.files)):
+        raise SetupError(f"The install command installs a copy of {recipe.repo}; it must use -e.")
     return [line for line in frozen.splitlines() if "==" in line and " " not in line]
 
 
@@ -85,6 +85,10 @@ async def _install_by_rule(
         for requirement in wanted:
             if (await sandbox.run(_pip([*base, requirement]), 600)).exit_code:
                 say(f"Going on without {requirement}, which does not install.")
+
+
+def _is_under_src(path: str) -> bool:
+    return path.startswith("src/") and is_library(path)
 
 
 def _pip(requirements: list[str]) -> str:

@@ -25,7 +25,7 @@ from environments.swe.repair import Repair
 from environments.swe.roles import holds_moved_doctests
 from environments.swe.search import Failure, first_choices, furthest, next_choices
 from environments.swe.sources import Source, fetch
-from environments.swe.store import Testbeds
+from environments.swe.store import Testbeds, runnable_in
 from environments.swe.testbed import Testbed
 
 
@@ -41,7 +41,8 @@ class Setup:
     consultant: Consultant | None = None
 
     async def fetch(self, source: str) -> Source:
-        found = await fetch(source, self.backend, find_interpreter(self.python))
+        python = runnable_in(self.backend, find_interpreter(self.python))
+        found = await fetch(source, self.backend, python)
         given = self._given(RecipeFile.of(self.run, found.label))
         doctests = given.doctests
         if doctests is None:

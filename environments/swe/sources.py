@@ -17,7 +17,7 @@ from engine.progress import say
 from environments.sandbox import files
 from environments.sandbox.protocol import Backend
 from environments.swe.git import GitError, git
-from environments.swe.interpreter import OLDEST, Interpreter, find_interpreter
+from environments.swe.interpreter import OLDEST, Interpreter, conda_python
 from environments.swe.online import must_run, online_spec
 from environments.swe.recipe import SetupError
 from environments.swe.roles import is_stray
@@ -122,7 +122,7 @@ async def _from_index(name: str, version: str, backend: Backend, python: Interpr
             except SetupError as error:
                 if "Failed to build" not in error.log:
                     raise
-                oldest = find_interpreter("{}.{}".format(*OLDEST))
+                oldest = conda_python("{}.{}".format(*OLDEST))
                 data = await _download(f"{name}=={version}", backend, oldest)
             with atomic_write(archive) as file:
                 file.write(data)

@@ -6,7 +6,7 @@ It is written out whole, in one pass, so that no time, inode or layer singles ou
 import ast
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from engine.records import SwePart
@@ -23,26 +23,31 @@ _UNTRACKED = b"__pycache__/\n*.pyc\n.pytest_cache/\n"
 
 def write_workspace(folder: Path, testbed: Testbed, task: SwePart, bug: Changes) -> None:
     copies: Changes = {copy: None for path in bug for copy in copies_in_tree(testbed, path)}
-    # Doctests follow the functions one by one, so any that were missing would point at the bug.
-    doctests: Changes = dict.fromkeys(filter(holds_moved_doctests, testbed.paths))
-    edits = copies | bug | _without_failing_tests(testbed, task) | doctests
+    edits = copies | bug | _without_failing_tests(testbed, task)
     tree = {p: edits[p] if p in edits else files.read(testbed.tree, p) for p in testbed.paths}
     files.write(folder, tree | edits, FILE_TIME)
+    commit_tree(folder)
+
+
+def commit_tree(folder: Path, forced: Sequence[str] = (".",)) -> None:
+    """Make the folder a repository of one commit, which holds `forced` even if git ignores it."""
     git(folder, "init", "--quiet", "--template=", "--initial-branch=main")
     files.write(
         folder, {".git/info/attributes": File(VERBATIM), ".git/info/exclude": File(_UNTRACKED)}
     )
     # Calling every file big sends them all to one pack, where each would get a file of its own.
-    git(
-        folder,
+    add = (
         "-c",
         "core.bigFileThreshold=0",
         "-c",
         "pack.compression=1",
+        "--literal-pathspecs",
         "add",
-        "--all",
-        "--force",
     )
+    if forced:
+        git(folder, *add, "--force", "--", *forced)
+    if "." not in forced:
+        git(folder, *add, "--all")
     git(
         folder, "-c", "core.logAllRefUpdates=false", "commit", "--quiet", "--message=Initial commit"
     )
@@ -59,7 +64,9 @@ def _without_failing_tests(testbed: Testbed, task: SwePart) -> Changes:
         if path in testbed.tests:  # A test inherited from the library's own code has to stay.
             lines[path].add(line)
     found = {path: files.read(testbed.tree, path) for path in lines}
-    return {path: _without(file, lines[path]) for path, file in found.items() if file}
+    # Doctests follow the functions one by one, so a gap among them would point at the bug.
+    doctests: Changes = dict.fromkeys(filter(holds_moved_doctests, testbed.paths))
+    return {path: _without(file, lines[path]) for path, file in found.items() if file} | doctests
 
 
 def _without(file: File, lines: set[int | None]) -> File | None:

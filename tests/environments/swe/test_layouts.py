@@ -110,6 +110,13 @@ def test_subtests_make_tasks_on_the_oldest_pytest(tmp_path):
     assert task.swe.fail_to_pass == ["test_calc.py::Twice::test_each"]
 
 
+async def test_an_install_command_that_makes_a_copy_is_refused(tmp_path):
+    files, _ = LAYOUTS["an unusual folder, a namespace package and a src layout"]
+    repo = write_files(tmp_path / "repo", files)
+    with pytest.raises(tracemill.TracemillError, match="it must use -e"):
+        await build(repo, tmp_path / "run", install_command="uv pip install .")
+
+
 @pytest.mark.slow
 def test_a_package_that_pytest_itself_imports(server, tmp_path):
     tracemill.inject("pypi:iniconfig==2.3.1", out=tmp_path / "tasks", limit=1)
