@@ -21,7 +21,7 @@ CLEAN_RUNS = 3
 """A test must pass this often, under different hash seeds. The last run must raise no doubt."""
 _MOST_RUNS = 15
 _HANG_SECONDS = 120.0
-_SHORTFALL = "import-errors.log"
+_SHORTFALL = "shortfall.log"
 _LEFT_OUT = "if its source distribution leaves the tests out, give its git URL."
 _CLOCK = re.compile(rb"\b(?:time|perf_counter|monotonic|default_timer)(?:_ns)?\(\)")
 _UPPER_BOUND = re.compile(rb"assert\b[^\n]*<|assertLess")
@@ -37,8 +37,11 @@ async def measure_baseline(testbed: Testbed) -> Baseline:
     if not first.collected:
         raise _why_no_tests(testbed, first)
     set_aside, test_files = _sort_out(testbed, first)
-    if len(first.collection_errors) > sum(not holds_moved_doctests(path) for path in test_files):
-        (testbed.folder / _SHORTFALL).write_bytes(_errors(first).encode(errors="replace"))
+    loaded = sum(not holds_moved_doctests(path) for path in test_files)
+    failed, passed = (len(report.having(outcome)) for outcome in ("failed", "passed"))
+    if len(first.collection_errors) > loaded or failed > passed:
+        log = "\n".join([_errors(first), *_failures(report)])
+        (testbed.folder / _SHORTFALL).write_bytes(log.encode(errors="replace"))
 
     def trusted() -> list[str]:
         return [test for test in first.collected if test not in set_aside]
@@ -73,7 +76,7 @@ async def measure_baseline(testbed: Testbed) -> Baseline:
 def shortfall(testbed: Testbed) -> Shortfall | None:
     if not (log := testbed.folder / _SHORTFALL).exists():
         return None
-    message = f"Most files of tests in {testbed.recipe.repo} cannot be loaded."
+    message = f"Most tests of {testbed.recipe.repo} fail or cannot be loaded."
     return Shortfall(message, log.read_text("utf-8"), Step.PASS)
 
 
@@ -156,12 +159,16 @@ def _why_no_tests(testbed: Testbed, harness: Harness) -> SetupError:
 
 
 def _why_none_pass(testbed: Testbed, first: Harness, report: Report) -> SetupError:
-    seen = [f"{test['error']}: {test['message'][:300]}" for test in report.observations.values()]
+    seen = _failures(report)
     cause = f"; the first ends in {seen[0]}" if seen else "."
     message = f"No test of {testbed.recipe.repo} passes reliably on the clean code{cause}"
     if all(holds_moved_doctests(path) for path, _ in first.collected.values()):
         message += f"\nOnly doctests were found; {_LEFT_OUT}"
     return SetupError(without_secrets(message), "\n".join([_errors(first), *seen]), Step.PASS)
+
+
+def _failures(report: Report) -> list[str]:
+    return [f"{test['error']}: {test['message'][:300]}" for test in report.observations.values()]
 
 
 def _errors(harness: Harness) -> str:

@@ -32,7 +32,7 @@ _PLUGIN_BY_SETTING = {
 # A module's name is no safe guide to its package's, so only these well-known ones are inferred.
 _HELPER_BY_MODULE = {
     **{name: name for name in ("freezegun", "hypothesis", "mock", "parameterized", "pretend")},
-    **{name: name for name in ("pyfakefs", "pytz", "responses", "six", "testfixtures")},
+    **{name: name for name in ("nose", "pyfakefs", "pytz", "responses", "six", "testfixtures")},
     "pytest_asyncio": "pytest-asyncio",
     "pytest_mock": "pytest-mock",
     "typing_extensions": "typing-extensions",

@@ -67,8 +67,9 @@ def _remedies(snapshot: Snapshot, failure: Failure) -> Iterator[dict[str, object
     for sign, name in _SETTING_AT_FAULT.items() if step > Step.INSTALL else ():
         if re.search(sign, log) and layout.setting(snapshot, name) and f"{name}=" not in command:
             yield {"test_command": f"{command} -o {name}="}
-    old_tools: dict[str, object] = {"constraints": _OLD_TOOLS} if is_dated(snapshot) else {}
+    remedy: dict[str, object] = {"constraints": _OLD_TOOLS} if is_dated(snapshot) else {}
     if other := other_python(snapshot, python, log):
-        yield {"python": other, **old_tools}
-        yield {"python": other}
-    yield old_tools
+        remedy["python"] = other
+    yield remedy
+    if step == Step.INSTALL:
+        yield {"constraints": None}  # Another of its requirements may rule out the old tools.

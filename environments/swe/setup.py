@@ -71,7 +71,7 @@ class Setup:
                 advice += f"again. {file.log.name} beside it has the log of each attempt."
                 if not makeshift:
                     raise TracemillError(f"{furthest(failures).error}\n{advice}")
-                say(f"Going on with the few tests of {source.name} that load. {advice}")
+                say(f"Going on with the few tests of {source.name} that pass. {advice}")
                 choices, testbed = makeshift, await self._attempt(source, makeshift, whole=False)
         file.fill(choices.but(doctests=any(map(holds_moved_doctests, source.snapshot.files))))
         return testbed
@@ -105,7 +105,7 @@ class Setup:
         return saved.but(**options)
 
     async def _attempt(self, source: Source, choices: Choices, *, whole: bool) -> Testbed:
-        """With `whole`, most of the suite must load, unless the run has settled for less before."""
+        """With `whole`, most of the suite must pass, unless the run has settled for less before."""
         try:
             python = find_interpreter(self.python or choices.python)
             recipe = Recipe(

@@ -85,6 +85,18 @@ def test_the_python_to_try_next(files, log, expected):
     assert other_python(snapshot(files), "3.12", log) == expected
 
 
+async def test_a_suite_that_mostly_fails_is_tried_on_the_python_that_its_errors_name(tmp_path):
+    calc = "import inspect\ndef names(): return inspect.getargspec(names).args"
+    tests = "from calc import *\ndef test_a(): pass\ndef test_b(): names()\ndef test_c(): names()"
+    files = {
+        "calc.py": calc,
+        "test_calc.py": tests,
+        "PKG-INFO": "Requires-Python: !=3.9.*,!=3.10.*",
+    }
+    testbed = await build(write_files(tmp_path / "repo", files), tmp_path / "run")
+    assert (testbed.recipe.python, len(testbed.baseline.passing)) == ("3.8", 3)
+
+
 async def test_an_old_repository_gets_the_python_and_the_pytest_of_its_day(tmp_path, capsys):
     files = {
         "calc.py": "from fractions import gcd\n" + CALC["calc.py"],
