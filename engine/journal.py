@@ -6,6 +6,7 @@ A journal is a JSON-lines file with one writer, which is sound on a network file
 import os
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -27,6 +28,11 @@ class Journal:
 
     def entries(self, key: str) -> list[Any]:
         return [orjson.loads(line)[1] for line in self._lines.get(key, ())]
+
+    def replies(self) -> Iterator[Any]:
+        """The teacher's replies, which are entered as `[number, "reply", reply]`."""
+        entries = (entry for key in self._lines for entry in self.entries(key))
+        return (entry[2] for entry in entries if isinstance(entry, list) and entry[1] == "reply")
 
     def append(self, key: str, entry: object) -> None:
         line = orjson.dumps([key, entry], option=orjson.OPT_APPEND_NEWLINE)

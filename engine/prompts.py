@@ -14,3 +14,8 @@ def template(package: str, name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     return environment.get_template(name)
+
+
+def render(package: str, name: str, macro: str, *arguments: object) -> str:
+    """The text of one macro of a prompt file."""
+    return str(getattr(template(package, name).module, macro)(*arguments)).strip()

@@ -5,6 +5,7 @@ not in a shard yet, and lets go of it only after the shard is in place.
 """
 
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -38,6 +39,7 @@ class RunWriter(RunDir):
         self._rejected: list[Rejection] = []
         self._failed: list[Rejection] = []
         self._flushed = time.monotonic()
+        self._section = ""
         journal.forget(self.kept_before | self.rejected_before)
 
     def is_done(self, key: str) -> bool:
@@ -63,12 +65,32 @@ class RunWriter(RunDir):
             Rejection(id=key, outcome="failed", rule=rule, evidence=evidence, record=record)
         )
 
+    @contextmanager
+    def section(self, name: str) -> Iterator[None]:
+        """Write rows to shards of their own, so that they can be withdrawn without the others."""
+        self.flush()
+        self._section = f"-{name}"
+        try:
+            yield
+        finally:
+            self.flush()
+            self._section = ""
+
+    def has_section(self, name: str) -> bool:
+        return any(self.path.glob(f"data/*-{name}.parquet"))
+
+    def section_shards(self, folder: str) -> list[Path]:
+        return sorted(self.path.glob(f"{folder}/*[0-9]{self._section}.parquet"))
+
     def start_over(self) -> None:
-        """Withdraw every row, for a stage that has found its earlier results unsound."""
-        for shard in self.data_shards() + self.rejected_shards():
+        """Withdraw the section's rows, for a stage that has found its earlier results unsound."""
+        shards = self.section_shards("data") + self.section_shards("rejected")
+        withdrawn = _ids(shards)
+        for shard in shards:
             shard.unlink()
-        self.kept_before, self.rejected_before = set(), set()
-        self._kept, self._rejected, self._failed = [], [], []
+        self.kept_before -= withdrawn
+        self.rejected_before -= withdrawn
+        self._kept, self._rejected = [], []
 
     def save_manifest(self, **changes: Any) -> None:
         changes |= {"counts": self.counts(), "notes": self.notes}
@@ -80,11 +102,9 @@ class RunWriter(RunDir):
         rejected, self._kept, self._rejected = self._rejected, [], []
         # Rejections go first: a stage may take a full count of kept rows to mean that it is done.
         if rejected:
-            shard = self.path / f"rejected/part-{_next(self.rejected_shards()):05}.parquet"
-            _write(shard, rejected, Rejection)
+            _write(self._next("rejected/part"), rejected, Rejection)
         if kept:
-            shard = self.path / f"data/train-{_next(self.data_shards()):05}.parquet"
-            _write(shard, kept, RECORDS[self._manifest.holds])
+            _write(self._next("data/train"), kept, RECORDS[self._manifest.holds])
         self.journal.forget({record.id for record in (*kept, *rejected)})
         self._flushed = time.monotonic()
 
@@ -94,17 +114,24 @@ class RunWriter(RunDir):
             _write(self.path / "rejected/failed.parquet", self._failed, Rejection)
         self.save_manifest(complete=complete, cost=self._cost())
 
+    def _next(self, prefix: str) -> Path:
+        numbers = (int(shard.stem.split("-")[1]) for shard in self.path.glob(f"{prefix}-*.parquet"))
+        return self.path / f"{prefix}-{max(numbers, default=-1) + 1:05}{self._section}.parquet"
+
     def _flush_if_due(self) -> None:
         waiting = len(self._kept) + len(self._rejected)
         if waiting >= SHARD_ROWS or time.monotonic() - self._flushed > SHARD_SECONDS:
             self.flush()
 
     def _cost(self) -> Usage:
-        totals = dict.fromkeys(Usage.model_fields, 0)
+        """Tasks hold no replies, so those that went into them stay in the journal."""
         if self._manifest.holds == "trajectories":
-            for row in rows(self.data_shards(), ["usage"]):
-                for name in totals:
-                    totals[name] += row["usage"][name]
+            usages = (row["usage"] for row in rows(self.data_shards(), ["usage"]))
+        else:
+            usages = (reply.get("usage", {}) for reply in self.journal.replies())
+        totals: Counter[str] = Counter()
+        for usage in usages:
+            totals.update(usage)
         return Usage(**totals)
 
 
@@ -176,10 +203,6 @@ def _save(path: Path, manifest: Manifest) -> None:
 
 def _ids(shards: list[Path]) -> set[str]:
     return {row["id"] for row in rows(shards, ["id"])}
-
-
-def _next(shards: list[Path]) -> int:
-    return max((int(shard.stem.rpartition("-")[2]) + 1 for shard in shards), default=0)
 
 
 def _write(shard: Path, records: Sequence[Record], model: type[Record]) -> None:

@@ -70,15 +70,17 @@ def _add_fields(parser: argparse.ArgumentParser, stage: "type[Stage[Any]]") -> N
     for name, field in stage.model_fields.items():
         about = field.description or ""
         if name == stage.reads:
-            parser.add_argument(name, metavar=name.upper(), help=about)
+            many: dict[str, Any] = {"nargs": "+"} if get_origin(field.annotation) is list else {}
+            parser.add_argument(name, metavar=name.upper(), help=about, **many)
             continue
         options: dict[str, Any] = {"required": field.is_required()}
         inner = (field.annotation, *get_args(field.annotation))
         if field.annotation is bool:
             options["action"] = "store_true"
         else:
+            inner += tuple(each for kind in inner for each in get_args(kind))
             choices = [c for kind in inner if get_origin(kind) is Literal for c in get_args(kind)]
-            options["metavar"] = "|".join(choices) or name.rpartition("_")[2].upper()
+            options["metavar"] = "|".join(dict.fromkeys(choices)) or name.rpartition("_")[2].upper()
             if any(get_origin(kind) is list for kind in inner):
                 options["action"] = "append"
             elif not field.is_required() and field.default is not None:

@@ -72,7 +72,9 @@ class Recipe(Stage[RecipeSummary]):
         return stage.parse(options)
 
     def _steps(self) -> dict[str, dict[str, Any]]:
-        loaded = _load(self.recipe)
+        from engine.yaml_file import load_yaml
+
+        loaded = load_yaml(self.recipe)
         steps = loaded.get("steps") if isinstance(loaded, dict) and len(loaded) == 1 else None
         if not isinstance(steps, dict) or not all(isinstance(s, dict) for s in steps.values()):
             raise TracemillError(
@@ -96,34 +98,17 @@ class Recipe(Stage[RecipeSummary]):
 
     def _anchor(self, options: dict[str, Any], steps: dict[str, Any]) -> None:
         """A path in a recipe is relative to the recipe, wherever it is run from."""
-        for key in options.keys() & {"source", *_FROM_RUN}:
-            value = str(options[key])
-            if key in _FROM_RUN and value in steps:
-                continue
+
+        def anchored(value: str) -> str:
             if value.startswith(("/", "~")):
-                options[key] = str(Path(value).expanduser())
-            elif (self.recipe.parent / value).exists() or glob(value, root_dir=self.recipe.parent):
-                options[key] = str(self.recipe.parent / value)
+                return str(Path(value).expanduser())
+            found = (self.recipe.parent / value).exists() or glob(
+                value, root_dir=self.recipe.parent
+            )
+            return str(self.recipe.parent / value) if found else value
 
-
-def _load(path: Path) -> Any:
-    import yaml
-
-    class Loader(yaml.BaseLoader):
-        """Leaves scalars as text for the stages to convert, so that `3.10` stays as written."""
-
-        def construct_scalar(self, node: Any) -> Any:
-            return None if node.style is None and node.value in ("", "~", "null") else node.value
-
-        def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-            keys = [str(key.value) for key, _ in node.value]
-            if twice := next((key for key in keys if keys.count(key) > 1), None):
-                raise TracemillError(f"{path} has the key '{twice}' twice in one place.")
-            return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
-
-    if not path.is_file():
-        raise TracemillError(f"There is no recipe {path}.")
-    try:
-        return yaml.load(path.read_bytes(), Loader)
-    except yaml.YAMLError as error:
-        raise TracemillError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+        for key in options.keys() & {"source", "predictions", *_FROM_RUN}:
+            if isinstance(options[key], list):
+                options[key] = [anchored(str(value)) for value in options[key]]
+            elif key not in _FROM_RUN or str(options[key]) not in steps:
+                options[key] = anchored(str(options[key]))

@@ -7,12 +7,18 @@ import io
 import os
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress, count
+from operator import ne
 from pathlib import Path
+from typing import Literal, TypeVar
 
 from environments.sandbox import files
 from environments.sandbox.files import SYMLINK, Changes, File
 from environments.swe.git import VERBATIM, GitError, git
+
+Line = TypeVar("Line", str, bytes)
+Opcode = tuple[Literal["replace", "delete", "insert", "equal"], int, int, int, int]
 
 
 def make_patch(before: Callable[[str], File | None], changes: Changes) -> str:
@@ -40,8 +46,12 @@ def apply_patch(tree: Path, patch: str, base: Changes | None = None) -> Changes:
         # Attributes that a patch brings along must not convert the files that it changes.
         git(folder, "init", "--quiet", "--template=")
         files.write(folder, {".git/info/attributes": File(VERBATIM)})
-        listed = git(folder, "apply", "--numstat", "-z", stdin=patch.encode()).split(b"\0")[:-1]
-        paths = [os.fsdecode(entry.split(b"\t", 2)[2]) for entry in listed]
+        # Git lists only the new name of a file, so the old one is found by going backwards.
+        ways = [(), ("-R",)] if "\nrename from " in patch or "\ncopy from " in patch else [()]
+        listed = b"".join(
+            git(folder, "apply", *way, "--numstat", "-z", stdin=patch.encode()) for way in ways
+        ).split(b"\0")[:-1]
+        paths = list(dict.fromkeys(os.fsdecode(entry.split(b"\t", 2)[2]) for entry in listed))
         if any(".git" in path.split("/") for path in paths):
             raise GitError("the patch changes .git")
         files.write(folder, {p: base[p] if p in base else files.read(tree, p) for p in paths})
@@ -68,8 +78,36 @@ def _file_patch(path: str, old: File | None, new: File | None) -> Iterator[str]:
         return
     end = "\t" if " " in path else ""
     names = (source + end if old else "/dev/null", target + end if new else "/dev/null")
-    for line in difflib.unified_diff(_lines(before), _lines(after), *names):
+    yield "--- {}\n+++ {}\n".format(*names)
+    for line in _hunks(_lines(before), _lines(after)):
         yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+
+
+def line_changes(old: Sequence[Line], new: Sequence[Line]) -> list[Opcode]:
+    """As `difflib` gives them, but quickly where the change is small and the file is large."""
+    head = _shared(old, new)
+    tail = _shared(old[head:][::-1], new[head:][::-1])
+    i, j = len(old) - tail, len(new) - tail
+    middle = difflib.SequenceMatcher(None, old[head:i], new[head:j]).get_opcodes()
+    found: list[Opcode] = [
+        (tag, a + head, b + head, c + head, d + head) for tag, a, b, c, d in middle
+    ]
+    return [("equal", 0, head, 0, head), *found, ("equal", i, len(old), j, len(new))]
+
+
+def _shared(old: Sequence[Line], new: Sequence[Line]) -> int:
+    return next(compress(count(), map(ne, old, new)), min(len(old), len(new)))
+
+
+def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
+    matcher = difflib.SequenceMatcher[str]()
+    matcher.get_opcodes = lambda: line_changes(old, new)  # type: ignore[method-assign]
+    for group in matcher.get_grouped_opcodes():
+        sides = (group[0][1], group[-1][2]), (group[0][3], group[-1][4])
+        yield "@@ -{} +{} @@\n".format(*(f"{a + (b > a)},{b - a}" for a, b in sides))
+        for tag, a, b, c, d in group:
+            yield from ((" " if tag == "equal" else "-") + line for line in old[a:b])
+            yield from ("+" + line for line in new[c:d] if tag != "equal")
 
 
 def _lines(data: bytes) -> list[str]:

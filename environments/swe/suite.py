@@ -51,6 +51,9 @@ class Report:
     """The global state that a forked run left different."""
     reached: list[int] = field(default_factory=list)
     opaque: list[str] = field(default_factory=list)
+    steps: int = 0
+    """How many blocks of the repository's code a traced run entered."""
+    spawned: bool = False
 
     def having(self, outcome: str) -> list[str]:
         return [test for test, found in self.outcomes.items() if found == outcome]

@@ -6,12 +6,14 @@ import itertools
 import tokenize
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+Definition = Function | ast.ClassDef
 Positioned = ast.expr | ast.stmt | ast.keyword
+Scope = tuple[Definition, ...]
+"""A definition, last, after those that enclose it."""
 
 
 class Edit(NamedTuple):
@@ -44,6 +46,17 @@ class Module:
     def line_span(self, first: int, last: int) -> tuple[int, int]:
         return self._starts[first - 1], self._starts[last]
 
+    def indent(self, statement: ast.stmt) -> bytes:
+        return self.lines[statement.lineno - 1][: statement.col_offset]
+
+    @cached_property
+    def newline(self) -> bytes:
+        return b"\r\n" if self.lines and self.lines[0].endswith(b"\r\n") else b"\n"
+
+    @cached_property
+    def scopes(self) -> list[Scope]:
+        return list(definitions(self.tree))
+
     def owns_its_lines(self, statement: ast.stmt) -> bool:
         start, end = self.line_span(statement.lineno, last_line(statement))
         before, after = (
@@ -53,10 +66,15 @@ class Module:
         return not before.strip() and after.strip()[:1] in (b"", b"#")
 
     def edited(self, *edits: Edit) -> bytes:
-        code = self.code
-        for edit in sorted(edits, reverse=True):
-            code = code[: edit.start] + edit.text + code[edit.end :]
-        return code.decode().encode(self._encoding)
+        return self.excerpt(0, len(self.code), *edits).decode().encode(self._encoding)
+
+    def excerpt(self, start: int, end: int, *edits: Edit) -> bytes:
+        """A stretch of the code, with edits that lie within it."""
+        pieces = []
+        for edit in sorted(edits):
+            pieces += [self.code[start : edit.start], edit.text]
+            start = edit.end
+        return b"".join([*pieces, self.code[start:end]])
 
 
 def parse(data: bytes) -> Module | None:
@@ -75,42 +93,21 @@ def last_line(node: Positioned) -> int:
     return node.end_lineno or node.lineno
 
 
-@dataclass(frozen=True)
-class Site:
-    """One statement in a function."""
-
-    module: Module
-    function: Function
-    block: list[ast.stmt]
-    statement: ast.stmt
-
-    @cached_property
-    def nodes(self) -> list[ast.AST]:
-        """The statement and its expressions, without the statements nested in it."""
-        return list(_own_nodes(self.statement))
+def definitions(node: ast.AST, outer: Scope = ()) -> Iterator[Scope]:
+    """Each class and function, after those that it lies in."""
+    for block in blocks(node):
+        for child in block:
+            scope = (*outer, child) if isinstance(child, Definition) else outer
+            yield from [scope] if scope is not outer else []
+            yield from definitions(child, scope)
 
 
-def sites(module: Module) -> Iterator[Site]:
-    def visit(node: ast.AST, function: Function | None) -> Iterator[Site]:
-        function = node if isinstance(node, Function) else function
-        for field in ("body", "handlers", "cases", "orelse", "finalbody"):
-            block = getattr(node, field, [])
-            for child in block:
-                definition = isinstance(child, Function | ast.ClassDef)
-                if function and isinstance(child, ast.stmt) and not definition:
-                    yield Site(module, function, block, child)
-                yield from visit(child, function)
-
-    return visit(module.tree, None)
+def blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:
+    """The lists of statements directly within a node."""
+    clauses = [*getattr(node, "handlers", ()), *getattr(node, "cases", ())]
+    found = [getattr(node, "body", None), *(clause.body for clause in clauses)]
+    return filter(None, [*found, getattr(node, "orelse", None), getattr(node, "finalbody", None)])
 
 
-def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    yield node
-    annotation = getattr(node, "annotation", None)
-    for child in ast.iter_child_nodes(node):
-        # Before Python 3.12, positions inside f-strings are unreliable.
-        if (
-            not isinstance(child, ast.stmt | ast.JoinedStr | ast.pattern)
-            and child is not annotation
-        ):
-            yield from _own_nodes(child)
+def is_docstring(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)

@@ -62,9 +62,14 @@ def count(path: Path) -> RunStats:
     groups: dict[str, Counter[str]] = defaultdict(Counter)
     if manifest.holds == "tasks":
         for row in rows(run.data_shards(), ["kind", "provenance"]):
+            groups["sources"][row["provenance"]["source"]] += 1
             groups["kinds"][row["kind"]] += 1
             if strategy := row["provenance"]["strategy"]:
                 groups["strategies"][strategy] += 1
+        if len(groups["sources"]) < 2:
+            del groups["sources"]
+        for name, tokens in manifest.cost if manifest.cost.prompt_tokens else ():
+            groups["tokens"][name.removesuffix("_tokens")] = tokens
     else:
         solved: dict[str, bool] = defaultdict(bool)
         columns = ["task_id", "verdict", "stop_reason", "usage", "teacher"]

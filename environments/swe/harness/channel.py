@@ -9,7 +9,7 @@ from typing import Any
 
 class Channel:
     def __init__(self) -> None:
-        self._descriptor = os.dup(0)
+        self._incoming, self._outgoing = os.dup(0), os.dup(1)
         null = os.open(os.devnull, os.O_RDONLY)
         os.dup2(null, 0)
         os.close(null)
@@ -21,10 +21,10 @@ class Channel:
 
     def receive(self) -> Any:
         """The next message, or None once the engine is done."""
-        return read_message(self._descriptor)
+        return read_message(self._incoming)
 
     def send(self, event: str, **fields: Any) -> None:
-        self.send_to(self._descriptor, {"event": event, **fields}, "\n" + self._token)
+        self.send_to(self._outgoing, {"event": event, **fields}, "\n" + self._token)
 
     def send_to(self, descriptor: int, message: Any, prefix: str = "") -> None:
         data = memoryview(f"{prefix}{self._encode(message)}\n".encode())

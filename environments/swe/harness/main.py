@@ -11,6 +11,7 @@ from importlib.util import find_spec
 
 from . import ROOT
 from .channel import Channel
+from .probes import Probes
 
 # Settings of the repository's that would reorder, parallelise, trace or cut short a run.
 _OVERRIDES = [
@@ -32,14 +33,14 @@ def main() -> None:
     for plugin, overrides in _PLUGIN_OVERRIDES.items():
         if find_spec(plugin):
             arguments += overrides
-    # Probes go in here, before pytest is imported.
+    probes = Probes(job["traced"]) if job.get("traced") else None  # pytest may import the code.
     _import_pytest(channel)
     import pytest
 
     from .cold import Cold
     from .warm import Warm
 
-    loop = Warm(channel) if job["warm"] else Cold(channel)
+    loop = Warm(channel, probes) if job["warm"] else Cold(channel)
     channel.send("started")
     sys.path[0] = os.getcwd()  # As under `python -m pytest`.
     sys.argv = ["pytest", *arguments]

@@ -11,15 +11,13 @@ from . import ROOT
 from .channel import Channel
 from .observe import function_code, observe
 
-_OBSERVED = 20
-
 
 class Recorder:
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
         self.items: dict[str, Any] = {}
         self._errors: dict[str, str] = {}
-        self._outcomes: dict[str, str] = {}
+        self.outcomes: dict[str, str] = {}
         self._observations: dict[str, Any] = {}
         self._observing = False
 
@@ -38,16 +36,16 @@ class Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> None:
-        if self._observing and call.excinfo and len(self._observations) < _OBSERVED:
+        if self._observing and call.excinfo:
             self._observations.setdefault(item.nodeid, observe(item, call.excinfo))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.failed:
-            self._outcomes[report.nodeid] = "failed"
-        elif report.skipped and self._outcomes.get(report.nodeid) != "failed":
-            self._outcomes[report.nodeid] = "skipped"  # Even if it is only one of its subtests.
+            self.outcomes[report.nodeid] = "failed"
+        elif report.skipped and self.outcomes.get(report.nodeid) != "failed":
+            self.outcomes[report.nodeid] = "skipped"  # Even if it is only one of its subtests.
         elif report.passed and report.when == "call" and not hasattr(report, "wasxfail"):
-            self._outcomes.setdefault(report.nodeid, "passed")
+            self.outcomes.setdefault(report.nodeid, "passed")
 
     def run(self, request: dict[str, Any], before: Callable[[str], None]) -> dict[str, Any]:
         """Run the requested tests in the order of collection."""
@@ -64,12 +62,12 @@ class Recorder:
             if failures == request["stop_at_failure"]:
                 break
         self._observing = False
-        outcomes = {test: self._outcomes[test] for test in seconds}
+        outcomes = {test: self.outcomes[test] for test in seconds}
         return {"outcomes": outcomes, "seconds": seconds, "observations": self._observations}
 
     def run_one(self, item: Any, following: Any) -> str:
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-        return self._outcomes.setdefault(item.nodeid, "skipped")
+        return self.outcomes.setdefault(item.nodeid, "skipped")
 
 
 def cpu_seconds() -> float:

@@ -16,15 +16,15 @@ class Tidy:
     def __init__(self) -> None:
         self._scratch = ("/tmp", "/dev/shm", os.environ["HOME"])
         self._known = {path: mark for top in (_REPO, *self._scratch) for path, mark in _scan(top)}
-        self._edit: tuple[str, bytes] | None = None
+        self._edits: dict[str, bytes] = {}
         self._writes = 0
         self._rewrites_files = False
         self._inodes = _free_inodes()
 
-    def edit(self, edit: tuple[str, bytes] | None) -> None:
-        """Give one file this content, and the last edited file its own again."""
-        last, self._edit = self._edit, edit
-        for file, _ in filter(None, (last, edit)):
+    def edit(self, edits: dict[str, bytes]) -> None:
+        """Give files this content, and those that were edited last their own again."""
+        last, self._edits = self._edits, edits
+        for file in {*last, *edits}:
             self._put(file)
         self._inodes = _free_inodes()
 
@@ -56,9 +56,9 @@ class Tidy:
             shutil.copytree(clean, path, symlinks=True)
         else:
             shutil.copy2(clean, path, follow_symlinks=False)
-        if self._edit and path == self._edit[0]:
+        if path in self._edits:
             with open(path, "wb") as file:
-                file.write(self._edit[1])
+                file.write(self._edits[path])
             # Bytecode is trusted if size and time match, so no two versions may share a time.
             self._writes += 1
             os.utime(path, (0, int(os.stat(clean).st_mtime) + self._writes))

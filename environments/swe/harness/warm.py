@@ -14,6 +14,7 @@ from typing import Any, Callable
 import pytest
 
 from .channel import Channel, read_message
+from .lean import Lean
 from .preheat import Preheat
 from .probes import Probes
 from .recorder import Recorder, cpu_seconds
@@ -23,10 +24,10 @@ from .tidy import Tidy
 
 
 class Warm(Recorder):
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, probes: Probes | None) -> None:
         super().__init__(channel)
-        traced = channel.job["traced"]
-        self._probes = Probes(traced) if traced else None
+        self._probes = probes
+        self._leanly: set[str] = set()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
@@ -36,6 +37,8 @@ class Warm(Recorder):
         self._swapper = Swapper(self._tidy)
         self._preheat = Preheat()
         self._state = State()
+        self._lean = Lean(session)
+        gc.collect()
         gc.freeze()  # A collection in a fork would otherwise copy every page of the heap.
         if self._probes:
             self.announce(statements=self._probes.statements, **self._probes.take())
@@ -43,11 +46,17 @@ class Warm(Recorder):
             self.announce()
         for request in iter(self.channel.receive, None):
             if request["do"] == "edit":
-                problem = self._swapper.edit(request["path"], request["data"])
+                problem = self._swapper.edit(request["files"])
                 self.channel.send("edited", problem=problem)
             else:
                 self.channel.send("report", **self._run_in_fork(request))
         return True
+
+    def run_one(self, item: Any, following: Any) -> str:
+        if item.nodeid not in self._leanly:
+            return super().run_one(item, following)
+        outcome = self._lean.run(item, following)
+        return self.outcomes.setdefault(item.nodeid, outcome)  # A subtest may have reported.
 
     def _run_in_fork(self, request: dict[str, Any]) -> dict[str, Any]:
         limits = request["cpu_seconds"]
@@ -62,11 +71,17 @@ class Warm(Recorder):
 
         def work() -> dict[str, Any]:
             self._swapper.swap()
+            self._leanly = self._lean.fitting.intersection(request["lean"])
             report = self.run(request, before)
             if any(took > limits[test] for test, took in report["seconds"].items()):
                 return {"ended": "timeout"}
-            changed = self._state.changed() if "passed" in report["outcomes"].values() else []
-            return {**report, "patterns": self._preheat.news(), "changed": changed}
+            passed = [test for test, outcome in report["outcomes"].items() if outcome == "passed"]
+            changed = self._state.changed() if request["watch"] and passed else []
+            all_pass = request["watch"] and passed and len(passed) == len(report["outcomes"])
+            if all_pass and self._lean.garbage_fails(self.items[passed[-1]]):
+                report["outcomes"][passed[-1]] = "failed"
+            steps = self._probes.steps() if self._probes else 0
+            return {**report, "patterns": self._preheat.news(), "changed": changed, "steps": steps}
 
         report = self._fork(work, request["wall_seconds"])
         self._preheat.learn(report.pop("patterns", []))

@@ -1,73 +1,180 @@
-"""Every bug that the strategies can put on a statement that tests reach, in a seeded order."""
+"""A candidate bug, and every one that the procedural strategies can put where tests reach."""
 
+import ast
 import hashlib
-import random
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import chain, zip_longest
-from typing import TypeVar
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from engine.hashing import digest
-from environments.swe.inject.coverage import Coverage
-from environments.swe.inject.strategies import STRATEGIES
-from environments.swe.syntax import Edit, Module, sites
+from environments.sandbox.files import SYMLINK, Changes, File, read
+from environments.swe.inject.coverage import Coverage, Reach
+from environments.swe.inject.sites import Site, sites
+from environments.swe.inject.strategies import propose
+from environments.swe.snapshot import Snapshot
+from environments.swe.syntax import (
+    Definition,
+    Edit,
+    Function,
+    Module,
+    Scope,
+    first_line,
+    is_docstring,
+    last_line,
+    parse,
+)
+from environments.swe.testbed import Testbed
 
-T = TypeVar("T")
+_RESHAPING = ("remove_base", "remove_method", "shuffle_methods")
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: str
+    mode: int
+    module: Module
+
+
+@dataclass(frozen=True)
+class Part:
+    """One edit, in the class or function that `scope` ends with."""
+
+    file: SourceFile
+    scope: Scope
+    edit: Edit
+
+    @property
+    def name(self) -> str:
+        return qualified(self.file.path, self.scope)
+
+    @property
+    def growth(self) -> int:
+        """By how many lines it lengthens the file."""
+        old = self.file.module.code[self.edit.start : self.edit.end]
+        return self.edit.text.count(b"\n") - old.count(b"\n")
+
+    @property
+    def outermost(self) -> Scope:
+        """The scope as far as its first function, which is compiled as a whole."""
+        functions = (n for n, each in enumerate(self.scope, 1) if isinstance(each, Function))
+        return self.scope[: next(functions, None)]
+
+    def content(self) -> str:
+        """The same for any two edits that give the same code."""
+        module, (start, end, _) = self.file.module, self.edit
+        if self.scope:
+            top = self.outermost[-1]
+            first, last = module.line_span(first_line(top), last_line(top))
+            start, end = min(start, first), max(end, last)
+        text = module.excerpt(start, end, self.edit)
+        return f"{self.file.path}:{start}:{hashlib.sha1(text).hexdigest()}"
 
 
 @dataclass(frozen=True)
 class Candidate:
     id: str
-    path: str
-    place: str
     strategy: str
-    at_import: bool
-    module: Module
-    edit: Edit
+    parts: tuple[Part, ...]
+    reach: Reach
+    added: Changes = field(default_factory=dict)
+    witnesses: tuple[frozenset[str], ...] = ()
+    """For a combination: by part, the tests that only that part breaks."""
 
-    def data(self) -> bytes:
-        return self.module.edited(self.edit)
+    @classmethod
+    def of(
+        cls,
+        environment: str,
+        strategy: str,
+        parts: Iterable[Part],
+        reach: Reach,
+        added: Changes | None = None,
+    ) -> "Candidate":
+        parts, added = tuple(parts), added or {}
+        new = sorted((path, hashlib.sha1(f.data).hexdigest()) for path, f in added.items() if f)
+        key = digest(environment, sorted(part.content() for part in parts), new)
+        return cls(key, strategy, parts, reach, added)
+
+    @cached_property
+    def by_file(self) -> dict[str, list[Part]]:
+        found = defaultdict(list)
+        for part in sorted(self.parts, key=lambda part: (part.file.path, part.edit)):
+            found[part.file.path].append(part)
+        return found
+
+    def changes(self) -> Changes:
+        edited: Changes = {}
+        for path, parts in self.by_file.items():
+            file = parts[0].file
+            edited[path] = File(file.module.edited(*(part.edit for part in parts)), file.mode)
+        return edited | self.added
+
+    def __str__(self) -> str:
+        names = dict.fromkeys(part.name for part in self.parts)
+        return f"{self.strategy} in {', '.join(names)}" if names else self.strategy
+
+
+def qualified(path: str, scope: Scope) -> str:
+    return f"{path}::{'.'.join(definition.name for definition in scope)}"
+
+
+def editable_files(testbed: Testbed, snapshot: Snapshot) -> dict[str, SourceFile]:
+    """The files that may take a bug: source that no build step wrote and that has no twin."""
+    copies = Counter(file.data for file in snapshot.files.values())
+    found = {}
+    for path, file in sorted(snapshot.files.items()):
+        if not path.endswith(".py") or file.mode == SYMLINK or testbed.is_protected(path):
+            continue
+        untouched = copies[file.data] == 1 and read(testbed.tree, path) == file
+        if untouched and (module := parse(file.data)):
+            found[path] = SourceFile(path, file.mode, module)
+    return found
 
 
 def find_candidates(
-    environment: str, modules: dict[str, Module], coverage: Coverage, seed: int
-) -> list[Candidate]:
-    """Functions take turns, and so do a function's strategies: any first few are a fair sample.
-
-    Statements that run at import come last, as a bug in one costs a run of the whole suite.
-    """
-    groups: dict[bool, dict[object, dict[str, list[Candidate]]]] = {False: {}, True: {}}
-    for path, module in modules.items():
-        seen = {hashlib.sha1(module.code).hexdigest()}
-        for site in sites(module):
-            place = f"{site.statement.lineno}:{site.statement.col_offset}"
-            at_import = place in coverage.at_import[path]
-            if not at_import and place not in coverage.reached[path]:
+    environment: str, files: Iterable[SourceFile], coverage: Coverage, strategies: Collection[str]
+) -> Iterator[Candidate]:
+    seen = set()
+    for file in files:
+        for site in sites(file.module):
+            if not (reach := _reach(file.path, site, coverage)):
                 continue
-            by_strategy = groups[at_import].setdefault(site.function, defaultdict(list))
-            for name, strategy in STRATEGIES.items():
-                for edit in chain.from_iterable(strategy(site, node) for node in site.nodes):
-                    code = module.code[: edit.start] + edit.text + module.code[edit.end :]
-                    if (content := hashlib.sha1(code).hexdigest()) not in seen:
-                        seen.add(content)
-                        key = digest(environment, path, content)
-                        candidate = Candidate(key, path, place, name, at_import, module, edit)
-                        by_strategy[name].append(candidate)
-    rng = random.Random(seed)
+            for strategy, edit in propose(site):
+                if strategy not in strategies:
+                    continue
+                own = _definition_reach(file.path, site, strategy, coverage) or reach
+                part = Part(file, site.context.scope, edit)
+                if (candidate := Candidate.of(environment, strategy, [part], own)).id not in seen:
+                    seen.add(candidate.id)
+                    yield candidate
 
-    def shuffled(items: Iterable[T]) -> list[T]:
-        listed = list(items)
-        rng.shuffle(listed)
-        return listed
 
-    def in_turns(lists: Iterable[list[Candidate]]) -> Iterator[Candidate]:
-        return filter(None, chain.from_iterable(zip_longest(*shuffled(lists))))
+def entry_reach(path: str, definition: Definition, coverage: Coverage) -> Reach:
+    """What enters a function, or any method of a class."""
+    reach = Reach()
+    if isinstance(definition, ast.ClassDef):
+        for method in definition.body:
+            reach |= entry_reach(path, method, coverage) if isinstance(method, Function) else reach
+    elif body := definition.body[is_docstring(definition.body[0]) :]:
+        reach = coverage.reach(path, body[0])
+    return reach
 
-    return [
-        candidate
-        for functions in groups.values()
-        for candidate in in_turns(
-            [*in_turns(map(shuffled, f.values()))] for f in functions.values()
-        )
-    ]
+
+def _reach(path: str, site: Site, coverage: Coverage) -> Reach:
+    if isinstance(site.statement, Definition):
+        return entry_reach(path, site.statement, coverage)
+    return coverage.reach(path, site.statement)
+
+
+def _definition_reach(path: str, site: Site, strategy: str, coverage: Coverage) -> Reach:
+    """An edit to a definition can affect more tests than those that enter it."""
+    node = site.statement
+    if not isinstance(node, Definition):
+        return Reach()
+    if any(isinstance(outer, Function) for outer in site.context.scope[:-1]):
+        return coverage.reach(path, node)
+    entry = entry_reach(path, node, coverage)
+    if strategy == "change_default":  # A function's own place is reached by reading its signature.
+        return entry | coverage.reach(path, node)
+    generates = any(isinstance(each, ast.Yield | ast.YieldFrom) for each in site.context.nodes)
+    return entry | Reach(at_import=strategy in _RESHAPING or generates)

@@ -4,25 +4,44 @@ Each test is traced in a fork of its own, so that a cache or a wide fixture is c
 that needs it, not only to the first.
 """
 
+import ast
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
 
 from engine.disk import atomic_write, locked
 from engine.errors import TracemillError
 from engine.executor import for_each
 from engine.model import Model
 from engine.progress import progress
-from environments.sandbox import files
 from environments.swe.inject.forks import start_forks
 from environments.swe.online import last_lines
-from environments.swe.snapshot import Snapshot
 from environments.swe.suite import Ended, Report, cpu_allowance, run_cold
-from environments.swe.syntax import Module, parse
 from environments.swe.testbed import Testbed
 
 _FLAKY_RUNS = 100
 _FLAKY_SECONDS = 5
+# Rough costs, in empty tests.
+_FORKS, _IMPORT, _SUBPROCESS = 25, 800, 64
+_STEPS_PER_TEST = 2000
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The tests that an edit can affect."""
+
+    tests: int = 0
+    """A bit mask over `Coverage.tests`."""
+    at_import: bool = False
+    """Whether it acts while the suite is collected, and so may affect any test."""
+
+    def __or__(self, other: "Reach") -> "Reach":
+        return Reach(self.tests | other.tests, self.at_import or other.at_import)
+
+    def __bool__(self) -> bool:
+        return bool(self.tests) or self.at_import
 
 
 class Coverage(Model):
@@ -37,35 +56,37 @@ class Coverage(Model):
     """By file, the tests that may depend on it in ways that probes cannot see."""
     at_import: dict[str, set[str]]
     """By file, the statements that run while the suite is collected, and so may affect any test."""
-
+    lean: set[str]
+    """The tests that pass without pytest's hooks, where they can do without them."""
+    weights: dict[int, str]
+    """The tests by their work, in multiples of what pytest spends on an empty one."""
     volatile: set[str]
     """The global state that tests change on clean code too, such as caches."""
 
-    @property
+    @cached_property
     def trusted(self) -> list[str]:
         return [test for test in self.tests if test in self.seconds]
 
     def without(self, tests: Collection[str]) -> "Coverage":
         seconds = {test: took for test, took in self.seconds.items() if test not in tests}
-        return self.model_copy(update={"seconds": seconds})
+        return Coverage.model_validate(self.model_dump() | {"seconds": seconds})
 
-    def select(self, path: str, place: str) -> list[str]:
-        mask = int(self.reached[path].get(place, "0"), 16) | int(self.opaque.get(path, "0"), 16)
-        chosen = zip(self.tests, reversed(f"{mask:b}"), strict=False)
-        return [test for test, bit in chosen if bit == "1" and test in self.seconds]
+    def reach(self, path: str, statement: ast.stmt) -> Reach:
+        """The tests that run a statement."""
+        place = f"{statement.lineno}:{statement.col_offset}"
+        reach = Reach(int(self.reached[path].get(place, "0"), 16), place in self.at_import[path])
+        return reach | Reach(int(self.opaque.get(path, "0"), 16)) if reach else reach
 
+    def select(self, reach: Reach, also: Collection[str] = ()) -> list[str]:
+        bits = reversed(f"{reach.tests:0{len(self.tests)}b}")
+        chosen = (t for t, bit in zip(self.tests, bits, strict=True) if bit == "1" or t in also)
+        return [test for test in chosen if test in self.seconds]
 
-def editable_modules(testbed: Testbed, snapshot: Snapshot) -> dict[str, Module]:
-    """The files that may take a bug: source that no build step wrote and that has no twin."""
-    copies = Counter(file.data for file in snapshot.files.values())
-    modules = {}
-    for path, file in sorted(snapshot.files.items()):
-        if not path.endswith(".py") or file.mode == files.SYMLINK or testbed.is_protected(path):
-            continue
-        untouched = copies[file.data] == 1 and files.read(testbed.tree, path) == file
-        if untouched and (module := parse(file.data)):
-            modules[path] = module
-    return modules
+    def cost(self, reach: Reach) -> float:
+        """What it takes to validate an edit, as a multiple of the least that it can take."""
+        tests = -1 if reach.at_import else reach.tests
+        work = sum(w * (tests & int(mask, 16)).bit_count() for w, mask in self.weights.items())
+        return 1 + (work + _IMPORT * reach.at_import) / _FORKS
 
 
 async def map_coverage(testbed: Testbed, paths: list[str], workers: int) -> Coverage:
@@ -102,8 +123,10 @@ async def _trace(testbed: Testbed, paths: list[str], workers: int) -> Coverage:
     seconds: dict[str, float] = {}
     reached: dict[int, int] = defaultdict(int)
     opaque: dict[str, int] = defaultdict(int)
+    weights: dict[int, int] = defaultdict(int)
     volatile: set[str] = set()
     stuck: set[str] = set()
+    lean: set[str] = set()
     collection = {}
 
     def note(number: int, report: Report, unseen: list[str]) -> None:
@@ -112,6 +135,8 @@ async def _trace(testbed: Testbed, paths: list[str], workers: int) -> Coverage:
         if report.having("passed"):
             volatile.update(report.changed)
             seconds.update(report.seconds)
+            weight = 1 + report.steps // _STEPS_PER_TEST + _SUBPROCESS * report.spawned
+            weights[1 << weight.bit_length() - 1] |= 1 << number
             for statement in report.reached:
                 reached[statement] |= 1 << number
             for path in unseen:
@@ -121,7 +146,12 @@ async def _trace(testbed: Testbed, paths: list[str], workers: int) -> Coverage:
         async with start_forks(testbed, traced=paths) as forks:
             collection.update(forks.collection)
             for number, test in queue:
-                report = await forks.run({test: cpu_allowance(testbed)})
+                limits = {test: cpu_allowance(testbed)}
+                report = await forks.run(limits, lean=limits, watch=True)
+                if report.having("passed"):
+                    lean.add(test)
+                elif not report.ended:
+                    report = await forks.run(limits, watch=True)
                 note(number, report, report.opaque)
                 bar.advance()
 
@@ -132,7 +162,8 @@ async def _trace(testbed: Testbed, paths: list[str], workers: int) -> Coverage:
         async with start_forks(testbed) as forks:
             for number, test in enumerate(tests):
                 if test not in seconds and test not in stuck:
-                    note(number, await forks.run({test: cpu_allowance(testbed)}), paths)
+                    report = await forks.run({test: cpu_allowance(testbed)}, watch=True)
+                    note(number, report, paths)
         while lost := (await run_cold(testbed, {}, seconds)).lacking("passed", seconds):
             seconds = {test: took for test, took in seconds.items() if test not in lost}
 
@@ -151,5 +182,7 @@ async def _trace(testbed: Testbed, paths: list[str], workers: int) -> Coverage:
         reached=by_file,
         opaque=masks,
         at_import=at_import,
+        weights={weight: f"{mask:x}" for weight, mask in weights.items()},
+        lean=lean,
         volatile=volatile,
     )

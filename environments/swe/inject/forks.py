@@ -1,9 +1,8 @@
 """The engine's side of a warm harness, which runs each request in a fork."""
 
-import base64
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from environments.sandbox.files import Changes
@@ -19,30 +18,42 @@ class Forks:
     collection: dict[str, Any]
     wall_seconds: float
     """CPU limits catch loops whatever the load. This one is for a test that waits for ever."""
-    _latest: dict[tuple[str, bytes], str | None] = field(default_factory=dict)
+    _request: object = None
+    _obstacle: str | None = None
 
-    async def edit(self, path: str, data: bytes) -> str | None:
-        """Put an edit into effect, or name the obstacle: 'syntax' or 'reimport'."""
-        if (path, data) not in self._latest:
-            await self.harness.send(do="edit", path=path, data=base64.b64encode(data).decode())
-            self._latest = {(path, data): (await self.harness.expect("edited"))["problem"]}
-        return self._latest[path, data]
+    async def edit(self, request: dict[str, Any]) -> str | None:
+        """Put a `swap_request` into effect, or name the obstacle: 'syntax' or 'reimport'."""
+        if request is not self._request:
+            await self.harness.send(do="edit", files=request)
+            self._request, self._obstacle = (
+                request,
+                (await self.harness.expect("edited"))["problem"],
+            )
+        return self._obstacle
 
     async def run(
         self,
         cpu_seconds: Mapping[str, float],
         *,
+        lean: Collection[str] = (),
         stop_at_failure: int | None = None,
         observe: bool = False,
+        watch: bool = False,
     ) -> Report:
-        """Run tests, each under its limit on CPU time. Raises Ended if the harness itself dies."""
+        """Run tests, each under its limit on CPU time. Raises Ended if the harness itself dies.
+
+        The `lean` tests may do without pytest's hooks. `observe` asks what failing tests saw, and
+        `watch` what global state was left changed.
+        """
         await self.harness.send(
             do="run",
             tests=list(cpu_seconds),
             cpu_seconds=cpu_seconds,
             wall_seconds=self.wall_seconds,
             stop_at_failure=stop_at_failure,
+            lean=[] if observe else [test for test in cpu_seconds if test in lean],
             observe=observe,
+            watch=watch,
         )
         return Report(**await self.harness.expect("report", self.wall_seconds + SILENCE_SECONDS))
 

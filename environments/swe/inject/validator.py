@@ -1,19 +1,22 @@
 """Running a candidate's tests by the cheapest path that is sound for it.
 
-swap      fork a warm pytest, swap the changed code in, run the tests that reach the statement
-reimport  import the edited tree afresh: for code that cannot be swapped, or that runs at import
+swap      fork a warm pytest, swap the changed code in, run the tests that reach it
+reimport  import the edited tree afresh and run all tests: for code that runs at import, or that
+          cannot be swapped
 cold      a new pytest for every run: for a repository where the audit caught the others out
 """
 
-from contextlib import AsyncExitStack
-from functools import partial
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 from engine.model import Model
-from environments.sandbox import files
-from environments.sandbox.files import Changes
 from environments.swe.inject.candidates import Candidate
 from environments.swe.inject.coverage import Coverage
+from environments.swe.inject.excerpts import swap_request
 from environments.swe.inject.forks import Forks, start_forks
 from environments.swe.inject.trial import Outcome, Trial, cut_short, not_collected
 from environments.swe.suite import Ended, Report, run_cold
@@ -29,80 +32,125 @@ class Caution(Model):
     cold: bool = False
 
 
-class Validator:
-    """One worker, with a warm harness of its own."""
+@dataclass(frozen=True)
+class Bench:
+    """What all of a repository's validators go by."""
 
-    def __init__(
-        self, testbed: Testbed, coverage: Coverage, caution: Caution, max_failing: float
-    ) -> None:
-        self._testbed, self._coverage, self._caution = testbed, coverage, caution
-        total = len(coverage.trusted)
-        self._too_many = min(max(10, int(max_failing * total)) + 1, total)
-        self._slow = {test for test, took in coverage.seconds.items() if took > _SLOW_SECONDS}
-        self._slow -= set(caution.always_run)
-        self._stack = AsyncExitStack()
-        self._warm: list[Forks] = []
+    testbed: Testbed
+    coverage: Coverage
+    caution: Caution
+    max_failing: float
+
+    @cached_property
+    def too_many(self) -> int:
+        total = len(self.coverage.trusted)
+        return min(max(10, int(self.max_failing * total)) + 1, total)
+
+    @cached_property
+    def slow(self) -> set[str]:
+        slow = {test for test, took in self.coverage.seconds.items() if took > _SLOW_SECONDS}
+        return slow.difference(self.caution.always_run)
+
+    @asynccontextmanager
+    async def validators(self, count: int) -> AsyncIterator["Validators"]:
+        async with AsyncExitStack() as stack:
+            idle: asyncio.LifoQueue[Validator] = asyncio.LifoQueue()
+            for _ in range(count):
+                idle.put_nowait(await stack.enter_async_context(aclosing(Validator(self))))
+            yield Validators(idle)
+
+
+@dataclass(frozen=True)
+class Validators:
+    idle: "asyncio.Queue[Validator]"
 
     async def validate(self, candidate: Candidate) -> Outcome:
+        validator = await self.idle.get()
         try:
-            return await self._validate(candidate)
+            return await validator.validate(candidate)
+        finally:
+            self.idle.put_nowait(validator)
+
+
+class Validator:
+    """One worker, with two warm harnesses. The second confirms under another hash seed."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self._stack = AsyncExitStack()
+        self._warm: dict[int, Forks] = {}
+
+    async def validate(self, candidate: Candidate) -> Outcome:
+        bench = self._bench
+        trial = Trial(candidate, bench.coverage, bench.too_many)
+        if bench.caution.cold:
+            return await self._cold(trial)
+        try:
+            swapped = None if candidate.reach.at_import else await self._swap(trial)
         except Ended as ended:
             await self.aclose()
-            return cut_short("swap", ended.how)
+            return cut_short(ended.how)
         except BaseException:
             await self.aclose()
             raise
+        return swapped or await self._reimport(trial)
 
     async def aclose(self) -> None:
-        self._warm = []
+        self._warm = {}
         await self._stack.aclose()
 
-    async def _validate(self, candidate: Candidate) -> Outcome:
-        # The second harness confirms what the first finds, under another hash seed.
-        for hash_seed in range(len(self._warm), 2):
-            started = start_forks(self._testbed, hash_seed=hash_seed)
-            self._warm.append(await self._stack.enter_async_context(started))
-        first, second = self._warm
-        problem = await first.edit(candidate.path, candidate.data())
-        if problem == "syntax":
-            return Outcome(path="swap", rule="does_not_compile", evidence="The edit is not valid.")
-        trial = Trial(candidate.path, self._coverage, self._too_many)
-        tests, edits = self._coverage.trusted, edits_of(self._testbed, candidate)
-        if self._caution.cold:
-            cold = partial(run_cold, self._testbed, edits)
-            return await trial.judge("cold", cold, partial(cold, hash_seed=1), tests, slow=())
-        if not candidate.at_import:
-            reaching = self._coverage.select(candidate.path, candidate.place)
-            chosen = {*reaching, *self._caution.always_run}
-            tests = [test for test in tests if test in chosen]
-        if problem or candidate.at_import:
-            return await self._reimport(trial, edits, tests)
+    async def _swap(self, trial: Trial) -> Outcome | None:
+        request = swap_request(trial.candidate)
 
-        async def confirm(tests: list[str], **options: Any) -> Report:
-            await second.edit(candidate.path, candidate.data())
-            return await self._run_forked(second, tests, **options)
+        async def prepared(hash_seed: int) -> tuple[Forks, str | None]:
+            if hash_seed not in self._warm:
+                started = start_forks(self._bench.testbed, hash_seed=hash_seed)
+                self._warm[hash_seed] = await self._stack.enter_async_context(started)
+            return self._warm[hash_seed], await self._warm[hash_seed].edit(request)
 
-        return await trial.judge(
-            "swap", partial(self._run_forked, first), confirm, tests, self._slow
-        )
+        async def run(hash_seed: int, tests: list[str], **options: Any) -> Report:
+            return await self._run_forked((await prepared(hash_seed))[0], tests, **options)
 
-    async def _reimport(self, trial: Trial, edits: Changes, tests: list[str]) -> Outcome:
-        try:
-            async with start_forks(self._testbed, edits) as forks:
-                collected = forks.harness.collected
-                if missing := [test for test in self._coverage.trusted if test not in collected]:
-                    return not_collected("reimport", missing)
-                run = partial(self._run_forked, forks)
-                return await trial.judge("reimport", run, run, tests, self._slow)
-        except Ended as ended:
-            return cut_short("reimport", ended.how)
+        _, obstacle = await prepared(0)
+        if obstacle == "syntax":
+            return Outcome(rule="does_not_compile", evidence="The edit is not valid.")
+        if obstacle:
+            return None
+        tests = self._bench.coverage.select(trial.candidate.reach, self._bench.caution.always_run)
+        return await trial.judge(partial(run, 0), partial(run, 1), tests, self._bench.slow)
+
+    async def _reimport(self, trial: Trial) -> Outcome:
+        testbed, tests = self._bench.testbed, self._bench.coverage.trusted
+        edits = trial.candidate.changes()
+        fresh: dict[int, Forks] = {}
+
+        async def imported(hash_seed: int) -> Forks:
+            if hash_seed not in fresh:
+                started = start_forks(testbed, edits, hash_seed=hash_seed)
+                fresh[hash_seed] = await stack.enter_async_context(started)
+            return fresh[hash_seed]
+
+        async def run(hash_seed: int, tests: list[str], **options: Any) -> Report:
+            return await self._run_forked(await imported(hash_seed), tests, **options)
+
+        async with AsyncExitStack() as stack:
+            try:
+                collected = (await imported(0)).harness.collected
+                if missing := [test for test in tests if test not in collected]:
+                    return not_collected(missing)
+                return await trial.judge(partial(run, 0), partial(run, 1), tests, self._bench.slow)
+            except Ended as ended:
+                return cut_short(ended.how)
+
+    async def _cold(self, trial: Trial) -> Outcome:
+        testbed, edits = self._bench.testbed, trial.candidate.changes()
+
+        async def run(seed: int, tests: list[str], watch: bool = False, **options: Any) -> Report:
+            return await run_cold(testbed, edits, tests, seed, **options)
+
+        return await trial.judge(partial(run, 0), partial(run, 1), self._bench.coverage.trusted, ())
 
     async def _run_forked(self, forks: Forks, tests: list[str], **options: Any) -> Report:
-        limits = {test: round(0.3 + 5 * self._coverage.seconds[test], 2) for test in tests}
-        return await forks.run(limits, **options)
-
-
-def edits_of(testbed: Testbed, candidate: Candidate) -> Changes:
-    clean = files.read(testbed.tree, candidate.path)
-    assert clean
-    return {candidate.path: clean._replace(data=candidate.data())}
+        coverage = self._bench.coverage
+        limits = {test: round(0.3 + 5 * coverage.seconds[test], 2) for test in tests}
+        return await forks.run(limits, lean=coverage.lean, **options)

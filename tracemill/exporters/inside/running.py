@@ -49,7 +49,7 @@ def _report(home: str, job: dict[str, Any]) -> Any:
             cwd=ROOT,
             env={**os.environ, "HOME": home, **job["env"]},
             stdin=theirs.fileno(),
-            stdout=log,
+            stdout=theirs.fileno(),
             stderr=log,
             preexec_fn=_become_tester,
         )

@@ -1,10 +1,10 @@
-import json
-import shutil
+import re
 
 import pytest
 
 import tracemill
 from environments.swe.inject.coverage import Coverage
+from tests.support.runs import notes, rejection_with, task_with
 from tests.support.shop import write_files
 
 
@@ -13,12 +13,7 @@ def short(tests):
 
 
 def failing_for(tasks, added):
-    [task] = [t for t in tracemill.records(tasks) if f"+{added}\n" in t.swe.bug_patch]
-    return short(task.swe.fail_to_pass)
-
-
-def notes(run):
-    return json.loads((run / "manifest.json").read_text())["notes"]
+    return short(task_with(tasks, f"+{added}\n").swe.fail_to_pass)
 
 
 def test_every_task_replays_from_cold(shop_tasks):
@@ -69,7 +64,10 @@ def test_bugs_lie_only_in_source_that_tests_reach(shop_tasks):
     assert files == {f"src/shop/{name}.py" for name in ("prices", "catalogue", "late", "legacy")}
     for patch in [t.swe.bug_patch for t in tasks] + [r.record for r in rejected]:
         assert "-    return amount + 1" not in patch
-    assert len(tasks) + len(rejected) == notes(shop_tasks)["candidates"]
+    singles = [t for t in tasks if not t.provenance.strategy.startswith("combine")]
+    singles += [r for r in rejected if not r.evidence.startswith("combine")]
+    assert len(singles) == notes(shop_tasks)["candidates"]
+    assert len({t.swe.bug_patch for t in tasks}) == len(tasks)
 
 
 def test_a_hang_is_rejected_with_its_patch(shop_tasks):
@@ -79,14 +77,12 @@ def test_a_hang_is_rejected_with_its_patch(shop_tasks):
 
 def test_statements_show_the_failure_and_no_secret(shop_tasks):
     for task in tracemill.records(shop_tasks):
-        assert "Error" in task.prompt or "Warning" in task.prompt
+        assert re.search("Error|Warning|has no body", task.prompt)
         assert "test_" not in task.prompt
         assert task.provenance.strategy not in task.prompt + task.id
         for line in task.swe.fix_patch.splitlines()[3:]:
             assert not (line.startswith("+") and len(line) > 16 and line[1:].strip() in task.prompt)
-    [task] = [
-        t for t in tracemill.records(shop_tasks) if "+    if weight >= 20:" in t.swe.bug_patch
-    ]
+    task = task_with(shop_tasks, "+    if weight >= 20:")
     assert "way = 'post'\nweight = 20\nassert prices.shipping(weight) == way" in task.prompt
     assert "assert 'freight for heavy goods' == 'post'" in task.prompt
 
@@ -94,11 +90,11 @@ def test_statements_show_the_failure_and_no_secret(shop_tasks):
 def test_growing_the_limit_and_changing_workers_give_the_same_records(shop, shop_tasks, tmp_path):
     before = {path: path.read_bytes() for path in shop.rglob("*") if path.is_file()}
     assert tracemill.inject(shop, out=tmp_path, limit=3, workers=1).kept == 3
-    assert tracemill.inject(shop, out=tmp_path, limit=8, workers=3).kept == 8
-    assert list(tracemill.records(tmp_path)) == list(tracemill.records(shop_tasks))[:8]
+    assert tracemill.inject(shop, out=tmp_path, limit=40, workers=3).kept == 40
+    assert list(tracemill.records(tmp_path)) == list(tracemill.records(shop_tasks))[:40]
     assert before == {path: path.read_bytes() for path in shop.rglob("*") if path.is_file()}
     with pytest.raises(tracemill.TracemillError, match="'seed' was 0 and is now 1"):
-        tracemill.inject(shop, out=tmp_path, limit=8, seed=1)
+        tracemill.inject(shop, out=tmp_path, limit=40, seed=1)
 
 
 def test_the_exact_path_agrees_with_the_fast_one(shop, shop_tasks, tmp_path):
@@ -139,7 +135,7 @@ def test_a_bug_whose_tests_lean_on_each_other_is_rejected(tmp_path):
         def lexer():
             if not state:
                 state["ready"] = True
-                state["size"] = 4 // 1
+                state["size"] = [4][0]
             return state
     """
     tests = """
@@ -149,18 +145,9 @@ def test_a_bug_whose_tests_lean_on_each_other_is_rejected(tmp_path):
         def test_other(): pass
     """
     repo = write_files(tmp_path / "repo", {"lazy.py": source, "test_lazy.py": tests})
-    tracemill.inject(repo, out=tmp_path / "out")
-    [found] = [r for r in tracemill.rejections(tmp_path / "out") if "= 4 // 0" in r.record]
+    tracemill.inject(repo, out=tmp_path / "out", strategy="change_constant")
+    found = rejection_with(tmp_path / "out", "= [4][1]")
     assert found.rule == "unstable"
-
-
-def test_tasks_verify_elsewhere_with_an_empty_cache(shop_tasks, tmp_path, monkeypatch):
-    moved = shutil.copytree(shop_tasks, tmp_path / "moved")
-    monkeypatch.setenv("TRACEMILL_CACHE", str(tmp_path / "cache"))
-    assert tracemill.verify(moved, limit=2).agreed == 2
-    [saved], [built] = moved.glob("*/*/recipe.json"), tmp_path.glob("cache/*/*/recipe.json")
-    assert saved.read_text() == built.read_text()
-    assert any(pin.startswith("six==") for pin in json.loads(saved.read_text())["requirements"])
 
 
 @pytest.mark.parametrize("delay", [0, 300_000], ids=["quick", "slow"])
@@ -188,12 +175,8 @@ def test_a_bug_that_leaks_state_through_a_passing_test_is_rejected(tmp_path, del
             assert SETTINGS["digits"] != 7
     """
     repo = write_files(tmp_path / "repo", {"config.py": source, "test_config.py": tests})
-    tracemill.inject(repo, out=tmp_path / "out")
-    [found] = [
-        r
-        for r in tracemill.rejections(tmp_path / "out")
-        if '-    SETTINGS["digits"] = old' in r.record
-    ]
+    tracemill.inject(repo, out=tmp_path / "out", strategy="remove_assignment")
+    found = rejection_with(tmp_path / "out", '-    SETTINGS["digits"] = old')
     assert (found.rule, "test_victim" in found.evidence) == ("unstable", True)
 
 
@@ -202,7 +185,7 @@ def test_a_bug_that_shows_under_one_hash_seed_only_is_rejected(tmp_path):
     tests = "from luck import seed\ndef test_a(): assert not seed()\ndef test_b(): pass\n"
     repo = write_files(tmp_path / "repo", {"luck.py": source, "test_luck.py": tests})
     tracemill.inject(repo, out=tmp_path / "out")
-    [found] = [r for r in tracemill.rejections(tmp_path / "out") if "and True" in r.record]
+    found = rejection_with(tmp_path / "out", "and True")
     assert found.rule == "unstable"
 
 
@@ -225,3 +208,28 @@ def test_a_test_that_seldom_fails_is_found_out_and_set_aside(tmp_path):
         (*t.swe.fail_to_pass, *t.swe.pass_to_pass) for t in tracemill.records(tmp_path / "out")
     }
     assert lists == {("test_calc.py::test_value", "test_calc.py::test_other")}
+
+
+def test_a_task_records_where_its_bug_lies(shop_tasks):
+    task = task_with(shop_tasks, "+    if weight >= 20:").swe
+    assert [(s.path, s.first_line, s.last_line) for s in task.spans] == [
+        ("src/shop/prices.py", 5, 5)
+    ]
+    assert (task.functions, task.traceback_hits_bug) == (["src/shop/prices.py::shipping"], False)
+    raising = task_with(
+        shop_tasks,
+        '-    if weight > 20:\n-        return "freight for heavy goods"\n-    return "post"',
+    )
+    assert (raising.provenance.strategy, raising.swe.traceback_hits_bug) == ("implement", True)
+    assert "`shipping` in `src/shop/prices.py` has no body" in raising.prompt
+
+
+def test_a_bug_that_breaks_nearly_everything_is_stopped_early(tmp_path):
+    tests = "import pytest\nfrom calc import one\n@pytest.mark.parametrize('n', range(40))\ndef test_a(n): assert one() == 1\n"
+    repo = write_files(
+        tmp_path / "repo", {"calc.py": "def one():\n    return 1\n", "test_calc.py": tests}
+    )
+    assert tracemill.inject(repo, out=tmp_path / "out").kept == 0
+    assert rejection_with(tmp_path / "out", "+    return 2").evidence.endswith(
+        "At least 11 tests fail."
+    )

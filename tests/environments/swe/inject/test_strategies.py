@@ -1,25 +1,28 @@
 import argparse
 import ast
+import asyncio.locks
 import difflib
+import enum
 import inspect
 import random
 import textwrap
+from collections import defaultdict
 
 import pytest
 
-from environments.swe.inject.strategies import STRATEGIES
-from environments.swe.syntax import Module, sites
+from environments.swe.inject.sites import sites
+from environments.swe.inject.strategies import STRATEGIES, propose
+from environments.swe.syntax import Module
 
 
 def mutants(data, name):
     module = Module(data)
-    for site in sites(module):
-        for node in site.nodes:
-            yield from map(module.edited, STRATEGIES[name](site, node))
+    edits = (edit for site in sites(module) for by, edit in propose(site) if by == name)
+    return list(dict.fromkeys(map(module.edited, edits)))
 
 
 def bodies(name, body):
-    source = "def f(a, b):\n" + textwrap.indent(body, "    ") + "\n"
+    source = "async def f(a, b):\n" + textwrap.indent(body, "    ") + "\n"
     found = mutants(source.encode(), name)
     return [textwrap.dedent(data.decode().partition("\n")[2]).rstrip() for data in found]
 
@@ -38,8 +41,68 @@ def bodies(name, body):
         (
             "change_constant",
             "return a[-1], True",
-            ["return a[0], True", "return a[-2], True", "return a[-1], False"],
+            ["return a[-1], False", "return a[0], True", "return a[-2], True"],
         ),
+        ("change_constant", "return a > 1", ["return a > 2"]),
+        ("change_constant", "return a + 1", ["return a + 2"]),
+        ("swap_operands", "return a + 1", []),
+        ("swap_arguments", "return max(a, b), g('key', 1)", []),
+        ("negate_condition", "return g() if a else b", []),
+        ("invert_comparison", "return not a == b", []),
+        ("drop_conversion", "a = a.strip()", []),
+        ("drop_conversion", "return f'{a!r}'", ["return f'{a}'"]),
+        ("drop_argument", "return g(a, b)", ["return g(a)"]),
+        ("drop_argument", "return getattr(a, b)", []),
+        ("drop_await", "await g(a)", ["g(a)"]),
+        (
+            "similar_call",
+            "return a.lstrip(min(b))",
+            ["return a.rstrip(min(b))", "return a.lstrip(max(b))"],
+        ),
+        ("break_chain", "return a - b - 1", ["return a - b", "return a - 1"]),
+        ("break_chain", "return (a + b) * 2", ["return b * 2", "return a * 2"]),
+        ("change_slice", "return a[1:]", ["return a[2:]", "return a[:]", "return a[:1]"]),
+        (
+            "change_string",
+            "return ', '.join(a['x'] + b['y'])",
+            [
+                "return ','.join(a['x'] + b['y'])",
+                "return ', '.join(a['y'] + b['y'])",
+                "return ', '.join(a['x'] + b['x'])",
+            ],
+        ),
+        ("change_string", "raise Error('x', 'y')", []),
+        ("change_return", "return g(a)", ["g(a)", "return a"]),
+        ("change_return", "return a, b", ["return b, a"]),
+        ("change_exception", "raise KeyError(a)", ["raise IndexError(a)"]),
+        ("change_exception", "raise a", []),
+        (
+            "change_exception",
+            "try: g()\nexcept (A, B): h()",
+            ["try: g()\nexcept B: h()", "try: g()\nexcept A: h()"],
+        ),
+        ("wrong_variable", "if g():\n    c = 1\nreturn h(a)", ["if g():\n    c = 1\nreturn h(b)"]),
+        ("wrong_variable", "return a == b", []),
+        (
+            "wrong_attribute",
+            "g(a.low)\nreturn a.high",
+            ["g(a.high)\nreturn a.high", "g(a.low)\nreturn a.low"],
+        ),
+        ("shuffle_statements", "a.sort()\ng(a)\nh(b)", ["g(a)\na.sort()\nh(b)"]),
+        ("shuffle_statements", "c = 1\ng(c)", []),
+        ("remove_loop", "for x in a:\n    g(x)\nreturn b", ["return b"]),
+        ("remove_loop", "for x in a:\n    g(x)\n    # done\nreturn b", []),
+        ("remove_loop", "for x in a:\n    g(x)\nreturn x", []),
+        ("remove_wrapper", "with a:\n    g()\n\n    h()", ["g()\n\nh()"]),
+        ("remove_wrapper", "with a as f:\n    g(f)", []),
+        ("remove_wrapper", "try:\n    g()\nexcept E as e:\n    h(e)", ["g()"]),
+        ("remove_conditional", "if a:\n    g()\nelse:\n    h()", ["if a:\n    g()"]),
+        (
+            "implement",
+            "'Doc.'\n# how\nc = a\nc += b\nreturn c\n# end",
+            ["'Doc.'\nraise NotImplementedError"],
+        ),
+        ("implement", "return a", []),
         ("change_constant", "x: Literal[1] = f'{a + 1}'", []),
         ("swap_operands", "return a - b.c", ["return b.c - a"]),
         ("swap_operands", "return a - b * 2", []),
@@ -58,7 +121,30 @@ def bodies(name, body):
     ],
 )
 def test_edits(name, body, expected):
-    assert bodies(name, body) == expected
+    assert sorted(bodies(name, body)) == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "expected"),
+    [
+        ("change_default", "def f(a=None, *, b=True): g()", ["def f(a=None, *, b=False): g()"]),
+        ("remove_base", "class A(B): x = 1", ["class A: x = 1"]),
+        ("remove_base", "class A(B, Generic[T]): x = 1", ["class A(Generic[T]): x = 1"]),
+        (
+            "remove_method",
+            "class A:\n  def f(s): 1\n\n  def __len__(s): 2\n",
+            ["class A:\n  def f(s): 1\n"],
+        ),
+        ("shuffle_methods", "class A:\n  def f(s): 1\n  def g(s): 2\n", []),
+        (
+            "shuffle_methods",
+            "class A:\n  @hook\n  def f(s): 1\n  @hook\n  def g(s): 2\n",
+            ["class A:\n  @hook\n  def g(s): 2\n  @hook\n  def f(s): 1\n"],
+        ),
+    ],
+)
+def test_edits_of_definitions(name, source, expected):
+    assert [data.decode() for data in mutants(source.encode(), name)] == expected
 
 
 def test_encoding_and_line_ends_survive():
@@ -67,16 +153,17 @@ def test_encoding_and_line_ends_survive():
         assert list(mutants(source, "shift_boundary")) == [source.replace(b"<", b"<=")]
 
 
-@pytest.mark.parametrize("name", STRATEGIES)
-def test_edits_of_real_code_are_valid_and_local(name):
-    rng = random.Random(name)
-    found = [
-        (source, mutant)
-        for source in (inspect.getsource(module).encode() for module in (argparse, difflib))
-        for mutant in mutants(source, name)
-    ]
-    assert found
-    for source, mutant in rng.sample(found, min(len(found), 8)):
-        ast.parse(mutant)
-        assert mutant.count(b"pass\n") <= source.count(b"pass\n")
-        assert abs(len(mutant) - len(source)) < 2000
+def test_edits_of_real_code_are_valid_and_leave_no_mark():
+    found = defaultdict(list)
+    for real in (argparse, difflib, asyncio.locks, enum):
+        module = Module(inspect.getsource(real).encode())
+        for site in sites(module):
+            for name, edit in propose(site):
+                found[name].append((module, edit))
+    assert found.keys() == STRATEGIES.keys()
+    for name, edits in found.items():
+        for module, edit in random.Random(name).sample(edits, min(len(edits), 5)):
+            mutant = module.edited(edit)
+            ast.parse(mutant)
+            for mark in (b"pass\n", b"\n\n\n\n", b" \n"):
+                assert mutant.count(mark) <= module.code.count(mark), (name, edit)

@@ -1,0 +1,1 @@
+"""Bugs that a teacher writes, or a user's own function."""

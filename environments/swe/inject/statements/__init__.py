@@ -1,0 +1,1 @@
+"""Problem statements. None names a hidden test or shows a line of the fix."""
