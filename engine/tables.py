@@ -15,7 +15,7 @@ import zipfile
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -32,6 +32,7 @@ IsHeader = Callable[[list[str]], bool]
 
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?")
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+_VALUE = re.compile(r"[^\s\ufeff]")
 _TITLE_LINES = 20
 _UNREADABLE = OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException
 
@@ -45,6 +46,12 @@ class Row:
     raw: str | None = None
     decimal_comma: bool = False
     """Whether the file looks saved in a locale that writes 12,5 for twelve and a half."""
+    original: dict[str, Any] = field(default_factory=dict)
+    """The values, under their names as the file spells them."""
+
+
+class Unusable(Exception):
+    """A row makes no record. The arguments are the rule and the evidence."""
 
 
 @dataclass(frozen=True)
@@ -123,26 +130,39 @@ def _read(file: Any, is_header: IsHeader) -> Iterator[Row]:
 def _json_rows(name: str, text: IO[str]) -> Iterator[Row]:
     lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
     for index, (number, line) in enumerate(lines):
-        if index == 0 and re.match(r"\s*\[\s*($|\{)", line):
-            try:
-                yield from _numbered(name, iter(json.loads(line + text.read())))
-            except json.JSONDecodeError as error:
-                place = f"{name} line {number + error.lineno - 1}"
-                raise TracemillError(f"{place} is not valid JSON: {error.msg}.") from None
+        if index == 0 and _starts_document(line):
+            yield from _document_rows(name, "\n" * (number - 1) + line + text.read())
             return
         place = f"{name} line {number}"
         try:
             # Joining files leaves the byte-order mark of each at the start of a line.
-            yield _row(place, json.loads(line.lstrip("\ufeff")))
+            yield make_row(place, json.loads(line.lstrip("\ufeff")))
         except json.JSONDecodeError as error:
             yield Row(place, {}, f"not valid JSON ({error.msg}, column {error.colno})", line)
+
+
+def _starts_document(line: str) -> bool:
+    """Whether this first line opens a list of rows, or an object that is spread over lines."""
+    return bool(re.match(r"\s*(\[\s*($|[{\]])|\{\s*$)", line))
+
+
+def _document_rows(name: str, text: str) -> Iterator[Row]:
+    values, end = [], 0
+    while start := _VALUE.search(text, end):
+        try:
+            value, end = json.JSONDecoder().raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            place = f"{name} line {error.lineno}"
+            raise TracemillError(f"{place} is not valid JSON: {error.msg}.") from None
+        values += value if isinstance(value, list) else [value]
+    return _numbered(name, iter(values))
 
 
 def _csv_rows(name: str, text: IO[str], is_header: IsHeader) -> Iterator[Row]:
     csv.field_size_limit(1 << 30)
     top = list(itertools.islice(text, _TITLE_LINES))
     splits = [
-        (number, delimiter, [_column(cell) for cell in cells])
+        (number, delimiter, [column_name(cell) for cell in cells])
         for number, line in enumerate(top)
         for delimiter in ",;\t|"
         for cells in csv.reader([line], delimiter=delimiter, skipinitialspace=True)
@@ -154,6 +174,7 @@ def _csv_rows(name: str, text: IO[str], is_header: IsHeader) -> Iterator[Row]:
     above, delimiter, header = next((s for s in splits if is_header(s[2])), first)
     if twice := next((cell for cell in header if cell and header.count(cell) > 1), None):
         raise TracemillError(f"{name} has two columns named '{twice}'.")
+    [spelled] = csv.reader([top[above]], delimiter=delimiter, skipinitialspace=True)
     lines = enumerate(itertools.chain(top[above + 1 :], text), above + 2)
     for number, raw, cells in _csv_records(lines, delimiter):
         place = f"{name} line {number}"
@@ -164,9 +185,10 @@ def _csv_rows(name: str, text: IO[str], is_header: IsHeader) -> Iterator[Row]:
                 f"{len(cells)} cells under {len(header)} columns; is a {delimiter!r} unquoted?"
             )
             yield Row(place, {}, problem, raw)
-        elif any(cell.strip() for cell in cells) and list(map(_column, cells)) != header:
+        elif any(cell.strip() for cell in cells) and list(map(column_name, cells)) != header:
             values = dict(itertools.zip_longest(header, cells[: len(header)]))
-            yield Row(place, values, raw=raw, decimal_comma=delimiter == ";")
+            original = dict(zip(spelled, cells, strict=False))
+            yield Row(place, values, raw=raw, decimal_comma=delimiter == ";", original=original)
 
 
 def _csv_records(
@@ -210,14 +232,14 @@ def _hub_table(name: str, subset: str | None, split: str) -> Table:
 
 
 def _numbered(name: str, values: Iterator[Any]) -> Iterator[Row]:
-    return (_row(f"{name} row {number}", value) for number, value in enumerate(values, 1))
+    return (make_row(f"{name} row {number}", value) for number, value in enumerate(values, 1))
 
 
-def _row(place: str, value: Any) -> Row:
+def make_row(place: str, value: Any) -> Row:
     if not isinstance(value, dict):
         return Row(place, {}, "not a JSON object", json.dumps(value))
-    return Row(place, {_column(key): cell for key, cell in value.items()})
+    return Row(place, {column_name(key): cell for key, cell in value.items()}, original=value)
 
 
-def _column(name: str) -> str:
+def column_name(name: str) -> str:
     return name.strip().lower()

@@ -12,6 +12,7 @@ from engine.rundir import RECORDS, RunDir
 from tracemill.recipe import Recipe, RecipeSummary
 from tracemill.stages.doctor import Checkup, Doctor
 from tracemill.stages.export import Export, Exported
+from tracemill.stages.grade import Grade
 from tracemill.stages.inject import Inject
 from tracemill.stages.questions import Generate, Import
 from tracemill.stages.rollout import Rollout
@@ -44,6 +45,11 @@ def verify(tasks: Place, **options: Any) -> Verification:
 def rollout(tasks: Place, *, teacher: str | list[str], out: Place, **options: Any) -> RunStats:
     """Sample and grade trajectories."""
     return Rollout.parse({"tasks": tasks, "teacher": teacher, "out": out, **options}).run()
+
+
+def grade(tasks: Place, *, predictions: Place, out: Place, **options: Any) -> RunStats:
+    """Grade the patches in a SWE-bench prediction file."""
+    return Grade.parse({"tasks": tasks, "predictions": predictions, "out": out, **options}).run()
 
 
 def export(directory: Place, *, format: str, out: Place, **options: Any) -> Exported:

@@ -25,6 +25,7 @@ COMMANDS = {
     "rollout": Command(
         "stages.rollout:Rollout", "sample trajectories from a teacher and grade them"
     ),
+    "grade": Command("stages.grade:Grade", "grade the patches in a SWE-bench prediction file"),
     "export": Command("stages.export:Export", "write a run directory as a dataset"),
     "stats": Command("stages.stats:Stats", "count every outcome in a run directory"),
     "run": Command("recipe:Recipe", "run the steps of a YAML recipe"),

@@ -8,7 +8,7 @@ from typing import Any
 from engine.errors import TracemillError
 from engine.hashing import digest
 from engine.records import MathPart, Provenance, Task, without_surrogates
-from engine.tables import Row
+from engine.tables import Row, Unusable
 from environments.math.extraction import marked_answer
 
 QUESTION_COLUMNS = ("question", "problem", "prompt", "query", "instruction", "input")
@@ -17,10 +17,6 @@ ANSWER_COLUMNS = (
     "solution",
 )
 _LONGEST_BARE_SOLUTION = 60
-
-
-class Unusable(Exception):
-    """A row makes no task. The arguments are the rule and the evidence."""
 
 
 def math_task(question: str, answer: str, provenance: Provenance) -> Task:

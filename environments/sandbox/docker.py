@@ -100,9 +100,8 @@ class Docker:
             api = stack.enter_context(closing(self.engine.client()))
             with _blaming("The sandbox did not start"):
                 bare = await Container(api, self.image, stack).launch(_BARE, [], {})
-                tops = [
-                    top for top in bare.root.iterdir() if top.name not in ("proc", "sys", "dev")
-                ]
+                covered = ("proc", "sys", "dev", "tmp")
+                tops = [top for top in bare.root.iterdir() if top.name not in covered]
             yield [Mount(top, f"/{top.name}") for top in tops if not top.is_symlink()]
 
     async def _launch(self, api: APIClient, spec: Spec, stack: AsyncExitStack) -> LiveSandbox:

@@ -3,6 +3,7 @@
 Packages vendor one another, so an agent could otherwise read the fix from a neighbour.
 """
 
+import asyncio
 import os
 import re
 import subprocess
@@ -12,11 +13,12 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from environments.sandbox import files, system
+from environments.sandbox.protocol import Backend, Mount, Spec
 from environments.swe.testbed import Testbed
 
 _ARCHIVES = (".whl", ".egg", ".zip", ".pyz", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
@@ -43,34 +45,54 @@ class Original(NamedTuple):
         return False
 
 
-def find_copies(testbed: Testbed) -> list[str]:
-    """Paths in the testbed's sandbox that must be hidden from an agent."""
-    spec = testbed.spec()
-    own: dict[str, list[Original]] = defaultdict(list)
-    for path in testbed.paths:
-        if path.endswith(".py") and path not in testbed.tests:
-            own[PurePosixPath(path).name].append(Original.read(testbed.tree, path))
-    project = re.sub(r"[-_.]", "[-_.]", testbed.recipe.repo)
-    archive = re.compile(
-        rf"({project}|pip|setuptools)(-\d.*)?\.(whl|egg|zip|tar\.gz)", re.IGNORECASE
-    )
-    hidden = tuple(f"{path}/" for path in (*system.private_paths(), *spec.hidden))
+class Tree(Protocol):
+    @property
+    def tree(self) -> Path: ...
 
-    copies = []
-    for mount in (*system.programs(), *spec.mounts):
+    @property
+    def paths(self) -> list[str]: ...
+
+
+async def find_copies(testbed: Testbed) -> list[str]:
+    """Paths in the testbed's sandbox that must be hidden from an agent."""
+    own = [path for path in testbed.paths if path.endswith(".py") and path not in testbed.tests]
+    originals = [Original.read(testbed.tree, path) for path in own]
+    return await copies_in_reach(testbed.backend, testbed.spec(), testbed.recipe.repo, originals)
+
+
+async def copies_in_reach(
+    backend: Backend, spec: Spec, project: str, originals: list[Original]
+) -> list[str]:
+    """Where a sandbox has these files, or an archive of the project, outside its tree."""
+    own: dict[str, list[Original]] = defaultdict(list)
+    for original in originals:
+        own[PurePosixPath(original.path).name].append(original)
+    spelled = "[-_.]".join(map(re.escape, re.split(r"[-_.]", project)))
+    archive = re.compile(
+        rf"({spelled}|pip|setuptools)(-\d.*)?\.(whl|egg|zip|tar\.gz)", re.IGNORECASE
+    )
+    private = () if backend.image else system.private_paths()
+    hidden = tuple(f"{path}/" for path in (*private, *spec.hidden, spec.workdir))
+
+    def search(mount: Mount) -> Iterator[str]:
         for relative in _python_files(mount.source):
             seen, name = f"{mount.target}/{relative}", relative.rpartition("/")[2]
+            if seen.startswith(hidden):
+                continue
             if archive.fullmatch(name):
-                copies.append(seen)
-            elif name in own and not seen.startswith(hidden) and not _STANDARD.search(seen):
+                yield seen
+            elif name in own and not _STANDARD.search(seen):
                 host = mount.source / relative
                 for original in own[name]:
                     if original.resembles(host):
-                        copies += _with_bytecode(original.path, host, PurePosixPath(seen))
-    return sorted(set(copies))
+                        yield from _with_bytecode(original.path, host, PurePosixPath(seen))
+
+    async with backend.programs() as programs:
+        found = chain.from_iterable(map(search, (*programs, *spec.mounts)))
+        return sorted(await asyncio.to_thread(set, found))
 
 
-def copies_in_tree(testbed: Testbed, path: str) -> Iterator[str]:
+def copies_in_tree(testbed: Tree, path: str) -> Iterator[str]:
     """Archives of a file, and versions of it that the repository keeps outside its package."""
     original, name = Original.read(testbed.tree, path), PurePosixPath(path)
     package = next((p for p in reversed(name.parents) if f"{p}/__init__.py" in testbed.paths), None)
@@ -97,7 +119,6 @@ def _members(archive: Path) -> list[str]:
     return []
 
 
-@cache
 def _python_files(folder: Path) -> list[str]:
     names = [word for end in (".py", *_ARCHIVES) for word in ("-o", "-name", f"*{end}")][1:]
     command = ["find", f"{folder}/", "(", *names, ")", "-type", "f", "-printf", r"%P\0"]

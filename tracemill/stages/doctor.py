@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from engine.errors import TracemillError, missing_extra
 from engine.model import Model
-from tracemill.stages.base import Stage, Summary
+from tracemill.stages.base import Stage, Summary, require_docker
 
 
 class Check(Model):
@@ -33,7 +33,7 @@ class Checkup(Summary):
 class Doctor(Stage[Checkup]):
     def run(self) -> Checkup:
         required = {"cache": _cache, "git": _git, "sandbox": _sandbox, "repo set-up": _set_up}
-        optional = {"local models": _local, "Hub datasets": _hub}
+        optional = {"Docker": _docker, "local models": _local, "Hub datasets": _hub}
         probes = required | optional
         return Checkup(checks=[_check(n, probe, n in required) for n, probe in probes.items()])
 
@@ -93,6 +93,15 @@ def _set_up() -> str:
                 return " and ".join((await must_run(sandbox, command, failure)).splitlines())
 
     return f"{block_on(probe())} run in the sandbox"
+
+
+def _docker() -> str:
+    require_docker("The Docker sandbox")
+    from engine.executor import block_on
+    from environments.sandbox.docker import Docker, base_image
+
+    engine = block_on(Docker.connect()).engine
+    return f"engine {engine.version} at {engine.address} runs {base_image()}"
 
 
 def _local() -> str:

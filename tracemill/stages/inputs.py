@@ -1,19 +1,31 @@
-"""Run directories as the input of a later stage."""
+"""What stages read: the run directories of earlier stages, and rows of users' files."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from engine.errors import TracemillError
 from engine.progress import say
 from engine.records import Task
 from engine.rundir import Holds, Manifest, RunDir, rows
+from engine.writer import RunWriter
+from tracemill.stages.base import SandboxName, connect_sandbox, require_docker
+
+if TYPE_CHECKING:
+    from engine.tables import Row, Unusable
+    from environments.swe.workspaces import Origin
+
+_SHOWN_PROBLEMS = 5
 
 
 @dataclass(frozen=True)
 class TaskSource:
+    path: Path
+    imported: bool
     fingerprint: str
     count: int
     kinds: set[str]
@@ -40,6 +52,47 @@ def open_tasks(path: Path, limit: int | None) -> TaskSource:
     kinds = Counter(row["kind"] for row in islice(rows(run.data_shards(), ["kind"]), limit))
     if not kinds:
         raise TracemillError(f"{path} has no tasks.")
+    tasks = islice(run.records(Task), kinds.total())
     return TaskSource(
-        manifest.id, kinds.total(), set(kinds), islice(run.records(Task), kinds.total())
+        path, manifest.stage == "import", manifest.id, kinds.total(), set(kinds), tasks
     )
+
+
+def task_ids(path: Path) -> dict[str, str]:
+    """Each task's id, by itself and by the id of any row that it was imported from."""
+    ids = {}
+    for row in rows(RunDir(path).data_shards(), ["id", "swe.imported.instance_id"]):
+        ids[row["id"]] = row["id"]
+        if imported := (row.get("swe") or {}).get("imported"):
+            ids[imported["instance_id"]] = row["id"]
+    return ids
+
+
+async def open_origin(source: TaskSource, sandbox: SandboxName, workers: int) -> "Origin":
+    """Imported tasks have only an image, so they run in Docker whatever the sandbox."""
+    if source.imported:
+        require_docker("Running an imported task")
+        from environments.sandbox.docker import Engine
+        from environments.swe.imported.origin import Images
+
+        return Images(Engine.connect(), workers)
+
+    from environments.swe.store import Testbeds
+    from environments.swe.workspaces import Injected
+
+    return Injected(Testbeds(source.path, await connect_sandbox(sandbox)), workers)
+
+
+class Rejects:
+    """Records the rows that cannot be used, and shows the first few."""
+
+    def __init__(self, run: RunWriter) -> None:
+        self._run, self._count = run, 0
+
+    def add(self, number: int, row: "Row", problem: "Unusable") -> None:
+        rule, cause = problem.args
+        raw = row.raw or json.dumps(row.original, default=str)
+        self._run.reject(f"row-{number}", rule, f"{row.place}: {cause}.", raw)
+        self._count += 1
+        if self._count <= _SHOWN_PROBLEMS:
+            say(f"Rejected {row.place}: {cause}.")

@@ -1,9 +1,8 @@
 """`tasks import` and `tasks generate`"""
 
-import json
 from itertools import chain, islice
 from pathlib import PurePosixPath
-from typing import Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -13,8 +12,11 @@ from engine.progress import progress, say
 from tracemill.stages.base import Limit, OneOrMore, Out, Seed, Source, Stage
 from tracemill.stages.stats import RunStats, count
 
+if TYPE_CHECKING:
+    from environments.math.questions import QuestionReader
+    from environments.swe.imported.rows import InstanceReader
+
 _LOOK_AHEAD = 100
-_SHOWN_PROBLEMS = 5
 
 
 class Import(Stage[RunStats]):
@@ -23,7 +25,7 @@ class Import(Stage[RunStats]):
     source: Source = Field(
         description="JSONL, JSON, CSV or Parquet by path, glob or URL; or a Hub OWNER/NAME[:SUBSET]"
     )
-    kind: Literal["math"] = Field(description="what sort of tasks the rows are")
+    kind: Literal["math", "swe"] = Field(description="what sort of tasks the rows are")
     out: Out
     limit: Limit = None
     question_column: str | None = Field(None, description="if it is not 'question' or 'problem'")
@@ -33,12 +35,12 @@ class Import(Stage[RunStats]):
 
     def run(self) -> RunStats:
         from engine.records import Provenance
-        from engine.tables import is_hub_id, open_table
+        from engine.tables import Unusable, is_hub_id, open_table
         from engine.writer import open_run
-        from environments.math.questions import QuestionReader, Unusable
+        from tracemill.stages.inputs import Rejects
 
         shown = without_credentials(self.source)
-        reader = QuestionReader(self.question_column, self.answer_column)
+        reader = self._reader()
         table = open_table(self.source, reader.is_header, self.split)
         first = list(islice(table.rows, _LOOK_AHEAD))
         if not first:
@@ -54,17 +56,14 @@ class Import(Stage[RunStats]):
             open_run(self.out, "import", "tasks", self, {"source": table.fingerprint}) as run,
             progress("Tasks", self.limit) as bar,
         ):
+            rejects = Rejects(run)
             for number, row in enumerate(chain(first, table.rows), 1):
                 try:
                     task = reader.task(row, provenance)
                     if task.id in seen:
                         raise Unusable("duplicate", f"it repeats task {task.id}")
                 except Unusable as problem:
-                    rule, cause = problem.args
-                    raw = row.raw or json.dumps(row.values, default=str)
-                    run.reject(f"row-{number}", rule, f"{row.place}: {cause}.", raw)
-                    if number - len(seen) <= _SHOWN_PROBLEMS:
-                        say(f"Rejected {row.place}: {cause}.")
+                    rejects.add(number, row, problem)
                     continue
                 seen.add(task.id)
                 run.keep(task)
@@ -72,6 +71,17 @@ class Import(Stage[RunStats]):
                 if len(seen) == self.limit:
                     break
         return count(self.out)
+
+    def _reader(self) -> "QuestionReader | InstanceReader":
+        if self.kind == "math":
+            from environments.math.questions import QuestionReader
+
+            return QuestionReader(self.question_column, self.answer_column)
+        if self.question_column or self.answer_column:
+            raise TracemillError("--question-column and --answer-column are for --kind math.")
+        from environments.swe.imported.rows import InstanceReader
+
+        return InstanceReader()
 
 
 class Generate(Stage[RunStats]):

@@ -15,13 +15,13 @@ from tracemill.stages.base import (
     Stage,
     Tasks,
     Workers,
-    connect_sandbox,
 )
 from tracemill.stages.stats import RunStats, count
 from tracemill.stages.teaching import Teaching
 
 if TYPE_CHECKING:
     from engine.protocols import Environment
+    from tracemill.stages.inputs import TaskSource
 
 
 class Rollout(Teaching, Stage[RunStats]):
@@ -90,8 +90,7 @@ class Rollout(Teaching, Stage[RunStats]):
             bar.advance()
 
         async with AsyncExitStack() as stack:
-            workers = self.workers or cores()
-            environments = {k: await self._environment(k, workers, stack) for k in source.kinds}
+            environments = {k: await self._environment(k, source, stack) for k in source.kinds}
             teacher = await stack.enter_async_context(self.connect_teacher())
             inputs["model"] = teacher.info.model
             run = stack.enter_context(open_run(self.out, "rollout", "trajectories", self, inputs))
@@ -100,7 +99,12 @@ class Rollout(Teaching, Stage[RunStats]):
                 default = min(64, 8 * cores()) if "swe" in source.kinds else 64
                 await for_each(missing(), play, min(self.concurrency or default, total))
 
-    async def _environment(self, kind: str, workers: int, stack: AsyncExitStack) -> "Environment":
+    async def _environment(
+        self, kind: str, source: "TaskSource", stack: AsyncExitStack
+    ) -> "Environment":
+        from engine.executor import cores
+
+        workers = self.workers or cores()
         if kind == "math":
             from environments.math.environment import MathEnvironment
             from environments.math.grader import MathGrader
@@ -109,8 +113,8 @@ class Rollout(Teaching, Stage[RunStats]):
 
         from environments.sandbox.protocol import Limits
         from environments.swe.environment import SweEnvironment
-        from environments.swe.store import Testbeds
+        from tracemill.stages.inputs import open_origin
 
-        testbeds = Testbeds(self.tasks, await connect_sandbox(self.sandbox))
+        origin = await open_origin(source, self.sandbox, workers)
         limits = Limits(memory_bytes=self.memory_mb << 20, disk_bytes=self.disk_mb << 20)
-        return SweEnvironment(testbeds, self.scaffold, limits, self.command_timeout, workers)
+        return SweEnvironment(origin, self.scaffold, limits, self.command_timeout)

@@ -14,7 +14,6 @@ from tracemill.stages.base import (
     Summary,
     Tasks,
     Workers,
-    connect_sandbox,
 )
 
 
@@ -56,20 +55,18 @@ class Verify(Stage[Verification]):
         from engine.progress import progress
         from engine.records import Task
         from environments.math.grader import MathGrader
-        from environments.swe.store import Testbeds
-        from environments.swe.verify import Verifier
-        from tracemill.stages.inputs import open_tasks
+        from tracemill.stages.inputs import open_origin, open_tasks
 
         source = open_tasks(self.tasks, self.limit)
         workers = self.workers or cores()
-        grader, verifier = MathGrader(workers), Verifier()
+        grader = MathGrader(workers)
         if "swe" in source.kinds:
-            testbeds = Testbeds(self.tasks, await connect_sandbox(self.sandbox))
+            origin = await open_origin(source, self.sandbox, workers)
         disagreements, failed = {}, {}
 
         async def problem(task: Task) -> object:
             if task.swe:
-                return await verifier.replay(await testbeds.get(task.swe.environment), task.swe)
+                return await origin.replay(task.swe)
             assert task.math
             grade = await grader.grade(task.math.answer, f"\\boxed{{{task.math.answer}}}")
             return None if grade.verdict == "correct" else "its own answer is not graded correct"

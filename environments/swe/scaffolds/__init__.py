@@ -5,14 +5,14 @@ from typing import Protocol
 
 from engine.protocols import Step
 from engine.records import Message, Tool
-from environments.sandbox.protocol import Sandbox
+from environments.sandbox.protocol import WORKDIR, Sandbox
 from environments.swe.scaffolds.mini import Mini, MiniText
 
 
 class Scaffold(Protocol):
     tools: Sequence[Tool]
 
-    def opening(self, problem: str) -> Sequence[Message]: ...
+    def opening(self, problem: str, workdir: str = WORKDIR) -> Sequence[Message]: ...
 
     async def step(self, message: Message, sandbox: Sandbox) -> Step: ...
 

@@ -8,7 +8,7 @@ import orjson
 from engine.prompts import template
 from engine.protocols import Step
 from engine.records import Call, Function, Message, StopReason, Tool, ToolCall
-from environments.sandbox.protocol import Result, Sandbox
+from environments.sandbox.protocol import WORKDIR, Result, Sandbox
 
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 FENCE = "mswea_bash_command"
@@ -33,10 +33,10 @@ class Mini:
     def __init__(self, command_seconds: float) -> None:
         self._seconds = command_seconds
 
-    def opening(self, problem: str) -> Sequence[Message]:
+    def opening(self, problem: str, workdir: str = WORKDIR) -> Sequence[Message]:
         return [
             Message(role="system", content=self._prompt("system")),
-            Message(role="user", content=self._prompt("task", problem)),
+            Message(role="user", content=self._prompt("task", problem, workdir)),
         ]
 
     async def step(self, message: Message, sandbox: Sandbox) -> Step:

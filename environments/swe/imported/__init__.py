@@ -1,0 +1,1 @@
+"""Tasks from the rows of SWE-bench, SWE-smith and SWE-rebench, run in the images they name."""
