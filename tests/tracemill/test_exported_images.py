@@ -240,6 +240,12 @@ def test_harbor_loads_an_export_whose_tests_tell_the_solution(case, tmp_path):
         agent("echo 'import _pytest.runner as r; r.show_test_item = print' >src/shop/__init__.py")
         assert "tampers with the test runner" in verifier("/tests/test.sh")
         assert verifier("cat /logs/verifier/reward.txt") == "0\n"
+        broken = (
+            "rm -r /opt/venv/lib/*/site-packages/pytest; /tests/test.sh 2>&1 || ls /logs/verifier"
+        )
+        said = verifier(broken)
+        assert "pytest did not start" in said
+        assert "reward" not in said
 
 
 def test_what_runs_in_an_image_is_python_3_8():

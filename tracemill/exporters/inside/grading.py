@@ -16,9 +16,12 @@ from environments.swe.roles import is_named_as_test, is_test_setting
 from . import AGENT, ROOT, START, VENV, trees
 from .running import run_tests
 
+_NOT_SOLVED = 10
+"""Unlike the status of a crash, which is no verdict on the agent."""
+
 
 def grade(job: dict[str, Any]) -> None:
-    """Exit with 0 only if every expected test passes."""
+    """Exit with 0 if every expected test passes, and otherwise with _NOT_SOLVED."""
     left, expected = trees.read(ROOT), job["harness"]["tests"]
     tree = _with_edits(trees.load(START), left, job)
     try:
@@ -34,7 +37,7 @@ def grade(job: dict[str, Any]) -> None:
         lines.append(f"{'ok' if test in passed else 'not ok'} {number} {label(test)}")
     lines += [f"# {line}" for line in problem.splitlines()]
     sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode(errors="replace"))
-    sys.exit(not passed.issuperset(expected))
+    sys.exit(0 if passed.issuperset(expected) else _NOT_SOLVED)
 
 
 def label(test: str) -> str:

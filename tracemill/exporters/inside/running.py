@@ -29,17 +29,22 @@ def run_tests(tree: trees.Tree, job: dict[str, Any]) -> tuple[set[str], str]:
     trees.write(ROOT, tree)
     trees.hand_over(ROOT, _TESTER)
     with tempfile.TemporaryDirectory() as home:
-        report = _report(home, job)
-        if report is None:
-            log = Path(home, "log").read_bytes()[-4000:].decode(errors="replace")
-            return set(), f"pytest stopped early, or ran out of CPU time.\n{log}"
+        events = _events(home, job)
+        log = Path(home, "log").read_bytes()[-4000:].decode(errors="replace")
+    if "started" not in events:  # No code of the repository's has run, so the fault is not its own.
+        sys.exit(f"pytest did not start:\n{log}")
+    if "report" not in events:
+        return set(), f"pytest stopped early, or ran out of CPU time.\n{log}"
+    report = events["report"]
     meddling = set(report["meddling"]).difference(job["meddling"])
     if meddling:
         return set(), f"The code tampers with the test runner: {min(meddling)}."
     return {test for test, outcome in report["outcomes"].items() if outcome == "passed"}, ""
 
 
-def _report(home: str, job: dict[str, Any]) -> Any:
+def _events(home: str, job: dict[str, Any]) -> dict[str, Any]:
+    """The last message of each kind that the harness sends."""
+    events = {}
     tools, token = shutil.copy(sys.argv[0], home), secrets.token_hex(8)
     trees.hand_over(home, _TESTER)
     ours, theirs = socket.socketpair()
@@ -59,9 +64,10 @@ def _report(home: str, job: dict[str, Any]) -> Any:
             for line in lines:
                 if line.startswith(token.encode()):
                     message = json.loads(line[len(token) :])
-                    if message["event"] == "report":
-                        return message
-        return None
+                    events[message["event"]] = message
+                if "report" in events:
+                    break
+        return events
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, 9)

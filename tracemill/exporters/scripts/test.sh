@@ -1,9 +1,12 @@
 #!/bin/bash
-# Writes 1 if every expected test passes, and otherwise 0.
-here=$(dirname "$0")
+# Writes 1 if every expected test passes, 0 if not, and no reward if the grader itself fails.
 mkdir -p /logs/verifier
 chmod go-w /logs/verifier # A process of the agent's may still be running.
-reward=0
-/opt/venv/bin/python -IS /opt/tracemill/tools.zip grade <"$here/job.json" && reward=1
+/opt/venv/bin/python -IS /opt/tracemill/tools.zip grade <"$(dirname "$0")/job.json"
+status=$?
 rm -rf /logs/verifier/reward.{txt,json}
-echo $reward >/logs/verifier/reward.txt
+case $status in
+  0) echo 1 >/logs/verifier/reward.txt ;;
+  10) echo 0 >/logs/verifier/reward.txt ;;
+  *) exit $status ;;
+esac
