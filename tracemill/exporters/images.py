@@ -95,7 +95,8 @@ class Image:
         job = self._job(list(testbed.baseline.passing))
         return {
             "source.tar.gz": (self._saved / "source.tar.gz").read_bytes(),
-            "requirements.txt": "".join(f"{pin}\n" for pin in recipe.requirements or []).encode(),
+            "requirements.txt": "\n".join(recipe.requirements or []).encode(),
+            "constraints.txt": "\n".join(recipe.constraints).encode(),
             "install.sh": self._installer().encode(),
             "environment.json": _json(**job, repo=recipe.repo, paths=testbed.paths, code=code),
             "tools.zip": _tools(),

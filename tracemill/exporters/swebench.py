@@ -10,6 +10,7 @@ from engine.records import Task
 from tracemill.exporters.base import LeftOut, Row
 from tracemill.exporters.bundle import Bundle
 from tracemill.exporters.images import instance_id, render
+from tracemill.exporters.imported import row_as_imported
 from tracemill.exporters.inside.grading import label
 
 # A tag, as the commit's hash depends on what the build compiles.
@@ -17,6 +18,8 @@ _COMMIT = "base"
 
 
 def swebench_row(task: Task, bundle: Bundle) -> Row:
+    if row := row_as_imported(task, "swe-bench", "swe-rebench"):
+        return row
     if isinstance(image := bundle.image(task), LeftOut):
         return image
     assert task.swe

@@ -4,9 +4,12 @@ from engine.records import Task
 from tracemill.exporters.base import LeftOut, Row
 from tracemill.exporters.bundle import Bundle
 from tracemill.exporters.images import instance_id
+from tracemill.exporters.imported import row_as_imported
 
 
 def swesmith_row(task: Task, bundle: Bundle) -> Row:
+    if row := row_as_imported(task, "swe-smith"):
+        return row
     if isinstance(image := bundle.image(task), LeftOut):
         return image
     assert task.swe
