@@ -4,7 +4,9 @@ import datasets
 import pytest
 
 import tracemill
+from environments.swe.imported.rows import decoded
 from tests.support.cli import cli, refusal
+from tests.support.instances import BENCH, REBENCH, SMITH, write_rows
 from tests.support.server import agent, bash, calling, completion, failure, solver
 
 
@@ -128,6 +130,20 @@ def test_harbor_tasks_share_their_environments_files(shop_tasks, tmp_path):
     summary = tracemill.export(shop_tasks, format="harbor", out=tmp_path / "out")
     inodes = [path.stat().st_ino for path in summary.path.glob("*/environment/source.tar.gz")]
     assert inodes == inodes[:1] * summary.written
+
+
+def test_imported_tasks_go_out_as_they_came_in(tmp_path):
+    write_rows(tmp_path / "rows.jsonl", BENCH, SMITH, REBENCH)
+    tracemill.import_tasks(tmp_path / "rows.jsonl", kind="swe", out=tmp_path / "tasks")
+
+    def comparable(row):
+        return row | {name: decoded(row[name]) for name in ("FAIL_TO_PASS", "PASS_TO_PASS")}
+
+    for format, expected in {"swebench": [BENCH, REBENCH], "swesmith": [SMITH]}.items():
+        summary = tracemill.export(tmp_path / "tasks", format=format, out=tmp_path / format)
+        assert rows(summary.path / "tasks.jsonl") == list(map(comparable, expected))
+    assert summary.left_out == {"imported from swe-bench": 1, "imported from swe-rebench": 1}
+    assert tracemill.export(tmp_path / "tasks", format="harbor", out=tmp_path / "h").written == 0
 
 
 def test_questions_have_no_images(math_tasks, tmp_path):
