@@ -65,7 +65,8 @@ class Recipe(Stage[RecipeSummary]):
                 raise TracemillError(f"'{earlier}' is neither an earlier step nor a run directory.")
             options[stage.reads] = written.get(earlier, earlier)
         if "out" in stage.model_fields:
-            default = f"{name}.jsonl" if kind == "export" else name
+            is_file = kind == "export" and options.get("format") != "harbor"
+            default = f"{name}.jsonl" if is_file else name
             options["out"] = self.out / str(options.get("out", default))
             if kind != "export":
                 written[name] = options["out"]

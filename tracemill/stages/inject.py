@@ -137,5 +137,7 @@ class Inject(Teaching, Stage[RunStats]):
         from environments.sandbox.protocol import Limits
         from environments.swe.environment import SweEnvironment
         from environments.swe.store import Testbeds
+        from environments.swe.workspaces import Injected
 
-        return SweEnvironment(Testbeds(self.out, backend), self.scaffold, Limits(), 60, workers)
+        origin = Injected(Testbeds(self.out, backend), workers)
+        return SweEnvironment(origin, self.scaffold, Limits(), command_seconds=60)

@@ -1,14 +1,15 @@
-"""Statement coverage, by compiling a store into a shared table before each statement.
+"""Statement coverage, from probes that are compiled into the repository's code as it is imported.
 
 Unlike a trace function, a probe is nearly free, sees every thread and forked process, and survives
-a RecursionError or another tracer. What probes cannot see is reported as opaque.
+a RecursionError or another tracer. A new interpreter joins in through `child/sitecustomize.py`.
+What probes cannot see is reported as opaque: source that is read as text, and any other subprocess.
 """
 
 from __future__ import annotations
 
-import ast
 import builtins
 import itertools
+import json
 import mmap
 import os
 import re
@@ -17,112 +18,114 @@ from importlib.machinery import SourceFileLoader
 from multiprocessing import util
 from typing import Any
 
-from . import ROOT
+from . import CLEAN, ROOT
+from .instrument import STEP, TABLE, Instrumented
 
-_TABLE = "__tracemill_probes__"
-_STEP = "__tracemill_step__"
-_SIGNATURE = ("__defaults__", "__kwdefaults__")
+_FOLDER = "/tmp/.probes/"
+_STARTED, _JOINED = b"s", b"j"
 _SPAWNING = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn"}
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_SIGNATURE = ("__defaults__", "__kwdefaults__")
 
 
-class Probes:
-    """The table has a byte for each statement, then for each file, then one for subprocesses.
+class Table:
+    """One process's part in the table, which has a byte for each statement and for each file."""
 
-    A function outside any other counts as a statement, which is reached when its defaults are read.
-    """
-
-    def __init__(self, paths: list[str]) -> None:
-        self.statements: list[tuple[str, int, int]] = []
-        self._paths = paths
-        self._signatures: dict[tuple[str, int], int] = {}
-        self._trees = {ROOT + path: self._instrumented(path) for path in paths}
-        self._file_slots = {file: len(self.statements) + n for n, file in enumerate(self._trees)}
-        self._table = mmap.mmap(-1, len(self.statements) + len(paths) + 1)
-        setattr(builtins, _TABLE, self._table)
-        self._step = itertools.count().__next__
-        setattr(builtins, _STEP, self._step)
+    def __init__(self, first_slots: dict[str, int], made: dict[str, Instrumented]) -> None:
+        with open(_FOLDER + "table", "r+b") as shared:
+            self.bytes = mmap.mmap(shared.fileno(), 0)
+        self.step = itertools.count().__next__
+        self._first_slots, self._made = first_slots, made
+        self._file_slots = {file: n - len(first_slots) for n, file in enumerate(first_slots)}
+        self._log = os.open(_FOLDER + "processes", os.O_WRONLY | os.O_APPEND)
+        self._write, self._absolute = os.write, os.path.abspath  # Tests patch these.
+        setattr(builtins, TABLE, self.bytes)
+        setattr(builtins, STEP, self.step)
         self._hook_imports()
-        self._hook_the_unseen()
+        self._hook_multiprocessing()
+        sys.addaudithook(self._audit)
 
-    def take(self) -> dict[str, Any]:
-        """Say what ran since the last call."""
-        marked = [match.start() for match in re.finditer(b"\1", self._table)]
-        spawned, count = self._table[-1], len(self.statements)
-        self._table[:] = bytes(len(self._table))
-        read = self._paths if spawned else [self._paths[n - count] for n in marked if n >= count]
-        self._steps_before = self._step()
-        reached = [slot for slot in marked if slot < count]
-        return {"reached": reached, "opaque": read, "spawned": bool(spawned)}
-
-    def steps(self) -> int:
-        """In a fork: how many blocks it has entered. Unlike a time, this is the same anywhere."""
-        return self._step() - self._steps_before
-
-    def _instrumented(self, path: str) -> ast.Module:
-        with open(ROOT + path, "rb") as file:
-            tree = ast.parse(file.read(), ROOT + path)
-        self._add_probes(tree, path, in_function=False)
-        return tree
-
-    def _add_probes(self, node: ast.AST, path: str, in_function: bool) -> None:
-        if isinstance(node, _FUNCTIONS) and not in_function:
-            first = min(each.lineno for each in (node, *node.decorator_list))
-            self._signatures[ROOT + path, first] = len(self.statements)
-            self.statements.append((path, node.lineno, node.col_offset))
-            in_function = True
-        for field in ("body", "orelse", "finalbody", "handlers", "cases"):
-            block = getattr(node, field, [])
-            for child in block:
-                self._add_probes(child, path, in_function)
-            if in_function and block and isinstance(block[0], ast.stmt):
-                documented = isinstance(node, (*_FUNCTIONS, ast.ClassDef)) and field == "body"
-                start = int(documented and ast.get_docstring(node) is not None)  # type: ignore[arg-type]
-                probed = [new for old in block[start:] for new in (self._probe(path, old), old)]
-                block[start:] = [_placed(f"{_STEP}()", old) for old in probed[:1]] + probed
-
-    def _probe(self, path: str, statement: ast.stmt) -> ast.stmt:
-        self.statements.append((path, statement.lineno, statement.col_offset))
-        return _placed(f"{_TABLE}[{len(self.statements) - 1}] = 1", statement)
+    def note(self, event: bytes) -> None:
+        self._write(self._log, event)
 
     def _hook_imports(self) -> None:
         plain = SourceFileLoader.get_code
 
         def get_code(loader: SourceFileLoader, name: str) -> Any:
             file = os.path.realpath(loader.path)
-            if file not in self._trees:
+            if file not in self._first_slots:
                 return plain(loader, name)
-            return compile(self._trees[file], loader.path, "exec", dont_inherit=True)
+            if file not in self._made:  # Read by another name, so that it does not count as opaque.
+                self._made[file] = Instrumented(CLEAN + file[len(ROOT) :], self._first_slots[file])
+            return compile(self._made[file].tree, loader.path, "exec", dont_inherit=True)
 
         SourceFileLoader.get_code = get_code  # type: ignore[assignment]
 
-    def _hook_the_unseen(self) -> None:
-        """Notice code that starts another interpreter, or reads source text or defaults."""
-        table, slots, absolute = self._table, self._file_slots, os.path.abspath
+    def _hook_multiprocessing(self) -> None:
+        """Its way to start a process raises no audit event."""
+        plain = util.spawnv_passfds
 
-        def audit(event: str, arguments: tuple[Any, ...]) -> None:
-            if event == "open":
-                name = str(arguments[0])
-                if name.endswith(".py") and absolute(name) in slots:
-                    table[slots[absolute(name)]] = 1
-            elif event in _SPAWNING:
-                table[-1] = 1
-            elif event == "object.__getattr__" and arguments[1] in _SIGNATURE:
-                code = arguments[0].__code__
-                slot = self._signatures.get((code.co_filename, code.co_firstlineno))
-                if slot is not None:
-                    table[slot] = 1
+        def spawn(*arguments: Any) -> Any:
+            self.note(_STARTED)
+            return plain(*arguments)
 
-        def spawn(*arguments: Any) -> Any:  # This way to start a process raises no audit event.
-            table[-1] = 1
-            return plain_spawn(*arguments)
+        util.spawnv_passfds = spawn  # type: ignore[assignment]
 
-        sys.addaudithook(audit)
-        plain_spawn, util.spawnv_passfds = util.spawnv_passfds, spawn  # type: ignore[assignment]
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            name = str(arguments[0])
+            if name.endswith(".py") and self._absolute(name) in self._file_slots:
+                self.bytes[self._file_slots[self._absolute(name)]] = 1
+        elif event in _SPAWNING:
+            caller = sys._getframe(1).f_globals.get("__name__")
+            if event == "subprocess.Popen" or caller != "subprocess":
+                self.note(_STARTED)
+        elif event == "object.__getattr__" and arguments[1] in _SIGNATURE:
+            code = arguments[0].__code__
+            made = self._made.get(code.co_filename)
+            if made and code.co_firstlineno in made.signatures:
+                self.bytes[made.signatures[code.co_firstlineno]] = 1
 
 
-def _placed(source: str, statement: ast.stmt) -> ast.stmt:
-    new = ast.parse(source).body[0]
-    for node in ast.walk(new):
-        ast.copy_location(node, statement)
-    return new
+class Probes:
+    def __init__(self, paths: list[str]) -> None:
+        self.statements: list[tuple[str, int, int]] = []
+        self._paths = paths
+        first_slots, made = {}, {}
+        for path in paths:
+            first_slots[ROOT + path] = len(self.statements)
+            made[ROOT + path] = Instrumented(ROOT + path, len(self.statements))
+            self.statements += [(path, *place) for place in made[ROOT + path].places]
+        os.mkdir(_FOLDER)
+        size = len(self.statements) + len(paths)
+        layout = json.dumps([sys.version, first_slots]).encode()
+        for name, content in {"layout": layout, "table": bytes(size), "processes": b""}.items():
+            with open(_FOLDER + name, "wb") as file:
+                file.write(content)
+        self._processes = os.open(_FOLDER + "processes", os.O_RDONLY)
+        self._table = Table(first_slots, made)
+        search = [os.path.join(os.path.dirname(__file__), "child"), os.environ.get("PYTHONPATH")]
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search))
+
+    def take(self) -> dict[str, Any]:
+        """Say what ran since the last call."""
+        table, count = self._table.bytes, len(self.statements)
+        marked = [match.start() for match in re.finditer(b"\1", table)]
+        table[:] = bytes(len(table))
+        events = os.read(self._processes, 1 << 20)
+        unseen = events.count(_STARTED) != events.count(_JOINED)
+        read = self._paths if unseen else [self._paths[n - count] for n in marked if n >= count]
+        self._steps_before = self._table.step()
+        reached = [slot for slot in marked if slot < count]
+        return {"reached": reached, "opaque": read, "spawned": bool(events)}
+
+    def steps(self) -> int:
+        """In a fork: how many blocks it has entered. Unlike a time, this is the same anywhere."""
+        return self._table.step() - self._steps_before
+
+
+def join() -> None:
+    """In an interpreter that a traced test has started, mark the same table."""
+    with open(_FOLDER + "layout") as file:
+        version, first_slots = json.load(file)
+    if version == sys.version:
+        Table(first_slots, {}).note(_JOINED)

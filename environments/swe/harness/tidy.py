@@ -18,7 +18,7 @@ class Tidy:
         self._known = {path: mark for top in (_REPO, *self._scratch) for path, mark in _scan(top)}
         self._edits: dict[str, bytes] = {}
         self._writes = 0
-        self._rewrites_files = False
+        self._rewritten: set[str] = set()
         self._inodes = _free_inodes()
 
     def edit(self, edits: dict[str, bytes]) -> None:
@@ -32,15 +32,18 @@ class Tidy:
         for top in self._scratch:
             self._remove_new(dict(_scan(top)))
         # In an overlay, the first write to any file takes an inode, which spares most scans.
-        if _free_inodes() == self._inodes and not self._rewrites_files:
+        if _free_inodes() == self._inodes and all(map(self._is_intact, self._rewritten)):
             return
         found = dict(_scan(_REPO))
         self._remove_new(found)
         for path, mark in list(self._known.items()):
             if path.startswith(ROOT) and found.get(path) != mark:
-                self._rewrites_files = True
+                self._rewritten.add(path)
                 self._put(path)
         self._inodes = _free_inodes()
+
+    def _is_intact(self, path: str) -> bool:
+        return os.path.lexists(path) and _mark(os.lstat(path)) == self._known[path]
 
     def _remove_new(self, found: dict[str, tuple[int, ...]]) -> None:
         for path in found:

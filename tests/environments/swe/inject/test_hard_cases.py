@@ -29,6 +29,14 @@ FILES = {
             return 30
 
 
+        def in_a_child():
+            return 80
+
+
+        def in_an_isolated_child():
+            return 90
+
+
         def padded(width=40):
             return width
 
@@ -78,6 +86,7 @@ FILES = {
     """,
     "test_hard.py": """
         import inspect
+        import subprocess
         import sys
         from collections.abc import Sized
 
@@ -97,6 +106,12 @@ FILES = {
             finally:
                 sys.settrace(None)
 
+        def child(code, *flags):
+            return subprocess.call([sys.executable, *flags, "-c", "import hard; assert hard." + code])
+
+        def test_child(): assert child("in_a_child() == 80") == 0
+        def test_calls_isolated(): assert hard.in_an_isolated_child()
+        def test_isolated_child(): assert child("in_an_isolated_child() == 90", "-E") == 0
         def test_calls_text(): assert hard.read_as_text()
         def test_reads_text(): assert "return 30" in open(hard.__file__).read()
         def test_finds_moved_source(): assert "def below" in inspect.getsource(hard.below)
@@ -142,6 +157,8 @@ def test_each_bug_is_charged_to_the_tests_that_a_cold_run_fails(tasks):
         "+    return 11\n": ["overflow"],
         "+    return 21\n": ["tracer"],
         "+    return 31\n": ["reads_text"],
+        "+    return 81\n": ["child"],
+        "+    return 91\n": ["isolated_child"],
         "+def padded(width=41):": ["default", "signature"],
         "+def decorated(size=51):": ["decorator_saw"],
         "-    yield first": ["iterates", "never_iterates"],
