@@ -5,7 +5,7 @@
 Ours is everything after the install: the clean runs, and a whole `tasks inject` command that finds
 no coverage map. Theirs is their generator, and their pytest command on a sample of their bugs.
 They are not charged for containers or clean runs, and a hang costs them ten clean runs, not the
-90 seconds that they allow. The tasks stay in FOLDER, for `benchmarks.variety` and `tasks verify`.
+90 seconds that they allow. The tasks stay in FOLDER, for the `variety` and `replay` benchmarks.
 """
 
 import argparse
