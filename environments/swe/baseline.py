@@ -23,6 +23,10 @@ _MOST_RUNS = 15
 _HANG_SECONDS = 120.0
 _SHORTFALL = "shortfall.log"
 _LEFT_OUT = "if its source distribution leaves the tests out, give its git URL."
+_LINTER = re.compile(
+    r"::(black|flake-?8|flakes|isort|mypy|pep8|py(code|doc)style|pylint|pyright|ruff)\b[^.]*$",
+    re.IGNORECASE,
+)
 _CLOCK = re.compile(rb"\b(?:time|perf_counter|monotonic|default_timer)(?:_ns)?\(\)")
 _UPPER_BOUND = re.compile(rb"assert\b[^\n]*<|assertLess")
 
@@ -87,6 +91,9 @@ def _sort_out(testbed: Testbed, harness: Harness) -> tuple[dict[str, str], set[s
     timed = cache(partial(_timed_functions, testbed))
     for test, (path, line) in harness.collected.items():
         own = test.partition("::")[0]
+        if line is None and _LINTER.search(test):
+            unfit[test] = "is a linter's check, which a correct fix may fail"
+            continue
         if line is None and path not in paths:
             unfit[test] = "lies in no file of the repository"
             continue

@@ -22,6 +22,8 @@ _NOT_FOR_TESTS = re.compile(
     r"(black|build|bump.*|codecov|coveralls|flake8.*|furo|hatch|ipython|isort|mkdocs.*|mypy|nox|pre-commit"
     r"|pylint|pyright|ruff|sphinx.*|tox.*|twine|types-.*|pytest-(black|flake8|mypy|ruff|sugar))"
 )
+_CHORES = ("check", "cover", "doc", "docs", "enabler", "lint", "type", "typing")
+"""Extras that tox may install beside the tests', and whose plugins would run linters as tests."""
 _PLUGIN_BY_SETTING = {
     r"--cov\b": "pytest-cov",
     r"(?m)^addopts.*[\s\"'](-n ?(auto|\d)|--numprocesses)": "pytest-xdist",
@@ -128,7 +130,7 @@ def _tox(snapshot: Snapshot) -> Declared:
     ):
         deps = [re.sub(r"\{tox_?(inidir|root)\}/", "", str(dep)) for dep in env.get("deps", [])]
         yield "test", _requirement_lines(snapshot, deps, ())
-        yield "test", [f".[{extra}]" for extra in env.get("extras", [])]
+        yield "test", [f".[{extra}]" for extra in env.get("extras", []) if extra not in _CHORES]
         for group in env.get("dependency_groups", []):
             yield "test", _group(project, str(group))
 

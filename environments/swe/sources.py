@@ -64,10 +64,10 @@ async def fetch(source: str, backend: Backend, python: Interpreter) -> Source:
 def _from_folder(folder: Path) -> Source:
     def skip(path: str) -> bool:
         here = folder / path
-        if path in ignored or is_stray(path) or _is_run_directory(here):
+        if path in ignored or is_stray(path) or _holds_answers(here):
             return True
-        if path.endswith(".jsonl"):  # Beside a run directory, it is an export of the answers.
-            return any(map(_is_run_directory, here.parent.iterdir()))
+        if path.endswith(".jsonl"):  # Beside such a folder, it is an export of the answers.
+            return any(map(_holds_answers, here.parent.iterdir()))
         return os.path.exists(here / "pyvenv.cfg") or os.path.exists(here / "conda-meta")
 
     ignored: set[str] = set()
@@ -87,7 +87,10 @@ def _from_folder(folder: Path) -> Source:
     return Source(snapshot.metadata("name") or folder.name, snapshot, commit, version)
 
 
-def _is_run_directory(path: Path) -> bool:
+def _holds_answers(path: Path) -> bool:
+    """Whether it is a run directory, or the folder of an export."""
+    if os.path.exists(path / ".tracemill-export"):
+        return True
     return os.path.exists(path / "manifest.json") and os.path.exists(path / "journal")
 
 

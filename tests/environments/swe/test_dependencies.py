@@ -35,7 +35,7 @@ CASES = {
     "tox.ini": (
         {
             "setup.py": "",
-            "tox.ini": "[testenv]\nextras = x, y\ndeps =\n a\n py27: b\n -r{toxinidir}/more.txt",
+            "tox.ini": "[testenv]\nextras = x, y, lint\ndeps =\n a\n py27: b\n -r{toxinidir}/more.txt",
             "more.txt": "c",
         },
         ["a", "c", ".[x]", ".[y]"],

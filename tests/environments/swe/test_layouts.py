@@ -110,6 +110,21 @@ def test_subtests_make_tasks_on_the_oldest_pytest(tmp_path):
     assert task.swe.fail_to_pass == ["test_calc.py::Twice::test_each"]
 
 
+async def test_only_items_that_test_behaviour_are_trusted(tmp_path):
+    conftest = """
+        import pytest
+        class Check(pytest.Item):
+            def runtest(self): pass
+        def pytest_collection_modifyitems(session, items):
+            items.append(Check.from_parent(items[0].parent, name="mypy"))
+            items.append(Check.from_parent(session, name="project"))
+    """
+    repo = write_files(tmp_path / "repo", {**CALC, "conftest.py": conftest})
+    baseline = (await build(repo, tmp_path / "run")).baseline
+    assert [*baseline.passing] == ["test_calc.py::test_a", "test_calc.py::test_b"]
+    assert len(baseline.set_aside) == 2
+
+
 async def test_an_install_command_that_makes_a_copy_is_refused(tmp_path):
     files, _ = LAYOUTS["an unusual folder, a namespace package and a src layout"]
     repo = write_files(tmp_path / "repo", files)
