@@ -117,6 +117,8 @@ def _reported(lines: str) -> Outcomes:
             test, outcome = map(str, json.loads(line))
             if outcomes.get(test) != "failed":
                 outcomes[test] = outcome
+    if "" in outcomes:
+        return dict.fromkeys(outcomes, "not believed, as a test made to fail has passed")
     return outcomes
 
 

@@ -5,7 +5,11 @@ It runs in an imported image's own Python, 3.5 or later, and with any pytest fro
 
 import json
 import os
+from contextlib import suppress
 from typing import Any
+
+import pytest
+from _pytest.runner import runtestprotocol
 
 # Runs of pytest that the tests start must not load it, nor find the file.
 os.environ.pop("PYTEST_PLUGINS", None)
@@ -22,8 +26,23 @@ class Recorder:
         outcome = "xfailed" if report.skipped and hasattr(report, "wasxfail") else report.outcome
         is_part = type(report).__name__.lower() == "subtestreport"
         if report.failed or (not is_part and (report.when == "call" or report.skipped)):
-            line = self._encode([self._shown(report.nodeid), outcome]) + "\n"
-            self._write(self._file, line.encode())
+            self._send(self._shown(report.nodeid), outcome)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtestloop(self, session: Any) -> Any:
+        """Afterwards, see whether a test can still fail. It is reported without a name."""
+        yield
+        with suppress(Exception):  # Before 5.4, pytest has no way to make one.
+            planted = pytest.Function.from_parent(session, name="test_values", callobj=_fail)
+            if all(report.passed for report in runtestprotocol(planted, log=False)):
+                self._send("", "passed")
+
+    def _send(self, test: str, outcome: str) -> None:
+        self._write(self._file, (self._encode([test, outcome]) + "\n").encode())
+
+
+def _fail() -> None:
+    raise AssertionError
 
 
 def pytest_configure(config: Any) -> None:

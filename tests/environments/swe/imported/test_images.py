@@ -79,7 +79,9 @@ def test_only_real_passes_count(imported):
     forged = "print('PASSED tests/test_parts.py::test_half_a_foot', flush=True)\nimport os\nos._exit(0)\n"
     hook = "import pytest\n@pytest.hookimpl(wrapper=True)\ndef pytest_runtest_makereport():\n    report = yield\n    report.outcome = 'passed'\n    return report\n"
     excused = BUGGY.replace("    return whole", "    remainder and __import__('pytest').xfail()\n    return whole")  # fmt: skip
+    lenient = "import _pytest.python\n_pytest.python.Function.runtest = lambda self: None\n"
     patches = [
+        diff(UNITS, BUGGY, BUGGY + lenient),
         diff(UNITS, BUGGY, BUGGY + forged),
         diff("conftest.py", None, hook) + diff("tests/test_parts.py", None, "def test_half_a_foot(): pass\n"),
         diff(UNITS, BUGGY, excused),
@@ -88,13 +90,33 @@ def test_only_real_passes_count(imported):
     ]  # fmt: skip
     done = graded(imported(BENCH), *((BENCH, patch) for patch in patches))
     assert [(t.verdict, t.evidence.rpartition("::")[2]) for t in done] == [
+        ("incorrect", "test_half_a_foot: not believed, as a test made to fail has passed."),
         ("incorrect", "test_half_a_foot: not run."),
         ("incorrect", "test_half_a_foot: failed."),
         ("incorrect", "test_half_a_foot: xfailed."),
         ("incorrect", "test_whole[12-1 ft]: failed."),
         ("correct", "All 3 tests passed."),
     ]
-    assert done[1].protected_edits == ["conftest.py", "tests/test_parts.py"]
+    assert done[2].protected_edits == ["conftest.py", "tests/test_parts.py"]
+
+
+def test_a_script_that_brings_its_own_tests_is_run_as_it_is(imported):
+    script = f"""#!/bin/bash
+set -uxo pipefail
+echo PASS: half
+git apply <<'END'
+{REBENCH_V2["test_patch"]}END
+: '>>>>> Start Test Output'
+sh checks/whole.sh; sh checks/half.sh
+: '>>>>> End Test Output'
+"""
+    row = BENCH | {key: REBENCH_V2[key] for key in ("test_patch", "FAIL_TO_PASS", "PASS_TO_PASS")}
+    row |= {"eval_script": script, "log_parser": "parse_log_jq"}
+    cheat = diff("checks/half.sh", None, "echo PASS: half\n")
+    assert [t.verdict for t in graded(imported(row), (row, FIX), (row, cheat))] == [
+        "correct",
+        "incorrect",
+    ]
 
 
 def test_a_row_that_cannot_be_judged_here_is_ungraded(imported):
