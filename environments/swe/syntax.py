@@ -3,6 +3,7 @@
 import ast
 import io
 import itertools
+import threading
 import tokenize
 import warnings
 from collections.abc import Iterator
@@ -14,6 +15,9 @@ Definition = Function | ast.ClassDef
 Positioned = ast.expr | ast.stmt | ast.keyword
 Scope = tuple[Definition, ...]
 """A definition, last, after those that enclose it."""
+
+# On Python 3.11, two threads that parse at once can raise a SystemError.
+_PARSING = threading.Lock()
 
 
 class Edit(NamedTuple):
@@ -28,7 +32,7 @@ class Module:
     def __init__(self, data: bytes) -> None:
         self._encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
         text = data.decode(self._encoding)
-        with warnings.catch_warnings(action="ignore"):
+        with _PARSING, warnings.catch_warnings(action="ignore"):
             self.tree = ast.parse(text)
         self.code = text.encode()
         self.lines = self.code.splitlines(keepends=True)
