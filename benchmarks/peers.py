@@ -11,7 +11,7 @@ from engine.disk import cache_root
 from engine.hashing import digest
 
 CLIENTS = ("openai", "mini-swe-agent==2.4.6")
-SWESMITH = ("swesmith==0.0.9", "swebench==4.1.0")
+SWESMITH = ("swesmith[generate]==0.0.9", "swebench==4.1.0")
 QUIET = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "MSWEA_SILENT_STARTUP": "1",
