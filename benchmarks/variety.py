@@ -16,8 +16,8 @@ import tracemill
 from engine.executor import block_on, cores, for_each
 from environments.sandbox.bubblewrap import Bubblewrap
 from environments.swe.inject.candidates import Candidate, editable_files, entry_reach, qualified
-from environments.swe.inject.coverage import map_coverage
 from environments.swe.inject.leads import Leads, resolve_strategies
+from environments.swe.inject.tracing import map_coverage
 from environments.swe.inject.validator import Bench, Caution
 from environments.swe.store import Testbeds, read_source
 from environments.swe.syntax import Function

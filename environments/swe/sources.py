@@ -23,6 +23,9 @@ from environments.swe.recipe import SetupError
 from environments.swe.roles import is_stray
 from environments.swe.snapshot import Snapshot, check_size, unpack
 
+EXPORT_LISTING = ".tracemill-export"
+"""The file that marks a folder as an export."""
+
 _PYPI = re.compile(r"pypi:(?P<name>[A-Za-z0-9][\w.-]*)==(?P<version>[\w.!+-]+)")
 _GIT_URL = re.compile(
     r"(?:git\+)?(?P<url>(?:[a-z]+://[^/]*/|[\w.-]+@[\w.-]+:)[^@]+)(?:@(?P<rev>[^-].*))?"
@@ -89,7 +92,7 @@ def _from_folder(folder: Path) -> Source:
 
 def _holds_answers(path: Path) -> bool:
     """Whether it is a run directory, or the folder of an export."""
-    if os.path.exists(path / ".tracemill-export"):
+    if os.path.exists(path / EXPORT_LISTING):
         return True
     return os.path.exists(path / "manifest.json") and os.path.exists(path / "journal")
 

@@ -54,6 +54,8 @@ class Report:
     steps: int = 0
     """How many blocks of the repository's code a traced run entered."""
     spawned: bool = False
+    trail: list[list[int]] = field(default_factory=list)
+    """What each test of a traced run reached, but for the last, which has `reached`."""
 
     def having(self, outcome: str) -> list[str]:
         return [test for test, found in self.outcomes.items() if found == outcome]

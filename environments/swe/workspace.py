@@ -7,6 +7,7 @@ import ast
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from engine.records import SwePart
@@ -18,12 +19,13 @@ from environments.swe.roles import holds_moved_doctests
 from environments.swe.syntax import Edit, Function, first_line, last_line, parse
 from environments.swe.testbed import FILE_TIME, Testbed
 
+_parse = lru_cache(256)(parse)  # Most tasks of a repository share their test files.
 _UNTRACKED = b"__pycache__/\n*.pyc\n.pytest_cache/\n"
 
 
 def write_workspace(folder: Path, testbed: Testbed, task: SwePart, bug: Changes) -> None:
     copies: Changes = {copy: None for path in bug for copy in copies_in_tree(testbed, path)}
-    edits = copies | bug | _without_failing_tests(testbed, task)
+    edits = copies | bug | without_failing_tests(testbed, task)
     tree = {p: edits[p] if p in edits else files.read(testbed.tree, p) for p in testbed.paths}
     files.write(folder, tree | edits, FILE_TIME)
     commit_tree(folder)
@@ -57,7 +59,7 @@ def commit_tree(folder: Path, forced: Sequence[str] = (".",)) -> None:
         os.utime(parent, (FILE_TIME, FILE_TIME))
 
 
-def _without_failing_tests(testbed: Testbed, task: SwePart) -> Changes:
+def without_failing_tests(testbed: Testbed, task: SwePart) -> Changes:
     lines: dict[str, set[int | None]] = defaultdict(set)
     for test in task.fail_to_pass:
         path, line = testbed.baseline.passing[test]
@@ -71,7 +73,7 @@ def _without_failing_tests(testbed: Testbed, task: SwePart) -> Changes:
 
 def _without(file: File, lines: set[int | None]) -> File | None:
     """The file less the functions that start on these lines, or None if it must go altogether."""
-    module = parse(file.data)
+    module = _parse(file.data)
     if not module:
         return None
     edits = []

@@ -28,8 +28,6 @@ def test_every_stored_field_is_read(name):
 
 def test_an_unfinished_episode_resumes_from_its_journal(server, tmp_path):
     runs = shutil.copytree(FORMAT_1, tmp_path / "runs")
-    if not shutil.which("python3.11"):
-        pytest.skip("the stored tasks were made with Python 3.11")
     server.respond = agent("never asked for")
     summary = tracemill.rollout(
         runs / "swe-tasks", teacher=server.url, out=runs / "swe-rollouts", samples=2

@@ -10,8 +10,8 @@ from typing import BinaryIO
 from engine.disk import locked, remove_tree
 from engine.errors import TracemillError
 from environments.sandbox import files
+from environments.swe.sources import EXPORT_LISTING
 
-LISTING = ".tracemill-export"
 """Names every file that the export wrote, to tell them from the user's own."""
 
 
@@ -68,7 +68,7 @@ def atomic_folder(path: Path) -> Iterator[Folder]:
         folder = Folder(work / "new")
         folder.root.mkdir()
         yield folder
-        (folder.root / LISTING).write_text("\n".join([LISTING, *folder.paths, ""]))
+        (folder.root / EXPORT_LISTING).write_text("\n".join([EXPORT_LISTING, *folder.paths, ""]))
         _check_replaceable(path)
         if path.exists():
             path.rename(work / "old")
@@ -82,7 +82,7 @@ def _check_replaceable(path: Path) -> None:
         raise TracemillError(f"{path} is a file, but this export needs a folder there.")
     if Path.cwd().is_relative_to(path):
         raise TracemillError(f"{path} would be replaced whole; name a folder inside it.")
-    listing = path / LISTING
+    listing = path / EXPORT_LISTING
     written = set(listing.read_text().splitlines()) if listing.is_file() else set()
     if foreign := next((found for found in files.walk(path) if found not in written), None):
         raise TracemillError(

@@ -28,7 +28,7 @@ from environments.swe.patches import make_patch
 from environments.swe.store import read_source
 from environments.swe.suite import cold_job, cpu_allowance
 from environments.swe.testbed import Testbed
-from environments.swe.workspace import _without_failing_tests
+from environments.swe.workspace import without_failing_tests
 from tracemill.exporters import inside
 
 SCRIPTS = Path(__file__).with_name("scripts")
@@ -113,7 +113,7 @@ class Image:
         swe = task.swe
         assert swe
         copies = {copy for path in swe.files for copy in self._copies(path)}.difference(swe.files)
-        hidden: Changes = dict.fromkeys(copies) | _without_failing_tests(self.testbed, swe)
+        hidden: Changes = dict.fromkeys(copies) | without_failing_tests(self.testbed, swe)
         patch = "".join(self._restoring(*change) for change in sorted(hidden.items()))
         job = self._job(swe.fail_to_pass + swe.pass_to_pass) | self._protected
         return Layer(

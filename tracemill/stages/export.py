@@ -20,7 +20,7 @@ Unfit = Literal["control", "incorrect", "undecided", "truncated", "unfinished"]
 # Valid inside JSON, but line breaks to readers that use `str.splitlines`.
 _BREAKS = {c.encode(): b"\\u%04x" % ord(c) for c in "\x85\u2028\u2029"}
 _OTHER_FILES = (".parquet", ".csv", ".gz", ".zst", ".bz2", ".xz", ".zip")
-_RUN_FILES = ("manifest.json", "data", "rejected", "journal", "environments")
+_RUN_FILES = ("manifest.json", "data", "rejected", "journal", "environments", "recipes")
 
 
 class Exported(Summary):

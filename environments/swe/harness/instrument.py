@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from contextlib import suppress
 
 TABLE, STEP = "__tracemill_probes__", "__tracemill_step__"
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -12,13 +13,15 @@ class Instrumented:
     """A function outside any other has a slot too, which stands for reading its defaults."""
 
     def __init__(self, file: str, first_slot: int) -> None:
-        with open(file, "rb") as source:
+        self.tree: ast.Module | None = None
+        with open(file, "rb") as source, suppress(SyntaxError):  # It may be for a newer Python.
             self.tree = ast.parse(source.read(), file)
         self.places: list[tuple[int, int]] = []
         self.signatures: dict[int, int] = {}
         """The slots of those functions, by their first line."""
         self._first_slot = first_slot
-        self._visit(self.tree, in_function=False)
+        if self.tree:
+            self._visit(self.tree, in_function=False)
 
     def _visit(self, node: ast.AST, in_function: bool) -> None:
         if isinstance(node, _FUNCTIONS) and not in_function:

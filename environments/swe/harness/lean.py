@@ -113,7 +113,7 @@ def _fits(item: Any) -> bool:
     kind = type(item)
     if kind.__name__ not in _KINDS or not kind.__module__.startswith("_pytest."):
         return False
-    # A condition that is given as text is evaluated as the test starts.
-    lazy = any(isinstance(c, str) for mark in item.iter_markers("skipif") for c in mark.args)
+    skips = (mark.args or [mark.kwargs.get("condition", 1)] for mark in item.iter_markers("skipif"))
+    may_skip = any(map(any, skips)) or any(map(item.get_closest_marker, ("skip", "xfail")))
     hooked = {*_NEED_HOOKS, "tmp_path"}.intersection(item.fixturenames)
-    return not (lazy or hooked or item.get_closest_marker("xfail"))
+    return not (may_skip or hooked)

@@ -14,6 +14,7 @@ import mmap
 import os
 import re
 import sys
+import traceback
 from importlib.machinery import SourceFileLoader
 from multiprocessing import util
 from typing import Any
@@ -24,6 +25,11 @@ from .instrument import STEP, TABLE, Instrumented
 _FOLDER = "/tmp/.probes/"
 _STARTED, _JOINED = b"s", b"j"
 _SPAWNING = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn"}
+_READING = ("inspect", "linecache", "tokenize", "pathlib", "pathlib._local", "pathlib._abc")
+_SHOWING = (
+    *("doctest", "traceback", "warnings", "_py_warnings", "importlib._bootstrap_external"),
+    *("_frozen_importlib_external", "_pytest._code.source", "_pytest.doctest"),
+)
 _SIGNATURE = ("__defaults__", "__kwdefaults__")
 
 
@@ -33,6 +39,7 @@ class Table:
     def __init__(self, first_slots: dict[str, int], made: dict[str, Instrumented]) -> None:
         with open(_FOLDER + "table", "r+b") as shared:
             self.bytes = mmap.mmap(shared.fileno(), 0)
+        self.collecting = False
         self.step = itertools.count().__next__
         self._first_slots, self._made = first_slots, made
         self._file_slots = {file: n - len(first_slots) for n, file in enumerate(first_slots)}
@@ -56,7 +63,12 @@ class Table:
                 return plain(loader, name)
             if file not in self._made:  # Read by another name, so that it does not count as opaque.
                 self._made[file] = Instrumented(CLEAN + file[len(ROOT) :], self._first_slots[file])
-            return compile(self._made[file].tree, loader.path, "exec", dont_inherit=True)
+            tree = self._made[file].tree
+            return (
+                compile(tree, loader.path, "exec", dont_inherit=True)
+                if tree
+                else plain(loader, name)
+            )
 
         SourceFileLoader.get_code = get_code  # type: ignore[assignment]
 
@@ -73,8 +85,9 @@ class Table:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             name = str(arguments[0])
-            if name.endswith(".py") and self._absolute(name) in self._file_slots:
-                self.bytes[self._file_slots[self._absolute(name)]] = 1
+            slot = self._file_slots.get(self._absolute(name)) if name.endswith(".py") else None
+            if slot and not (self.collecting and _is_incidental(sys._getframe(1))):
+                self.bytes[slot] = 1
         elif event in _SPAWNING:
             caller = sys._getframe(1).f_globals.get("__name__")
             if event == "subprocess.Popen" or caller != "subprocess":
@@ -103,24 +116,40 @@ class Probes:
                 file.write(content)
         self._processes = os.open(_FOLDER + "processes", os.O_RDONLY)
         self._table = Table(first_slots, made)
+        self._table.collecting = True
         search = [os.path.join(os.path.dirname(__file__), "child"), os.environ.get("PYTHONPATH")]
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search))
 
     def take(self) -> dict[str, Any]:
         """Say what ran since the last call."""
+        collecting, self._table.collecting = self._table.collecting, False
         table, count = self._table.bytes, len(self.statements)
         marked = [match.start() for match in re.finditer(b"\1", table)]
         table[:] = bytes(len(table))
         events = os.read(self._processes, 1 << 20)
         unseen = events.count(_STARTED) != events.count(_JOINED)
-        read = self._paths if unseen else [self._paths[n - count] for n in marked if n >= count]
+        read = [self._paths[n - count] for n in marked if n >= count]
         self._steps_before = self._table.step()
         reached = [slot for slot in marked if slot < count]
-        return {"reached": reached, "opaque": read, "spawned": bool(events)}
+        opaque = self._paths if unseen and not collecting else read
+        return {"reached": reached, "opaque": opaque, "spawned": bool(events)}
 
     def steps(self) -> int:
         """In a fork: how many blocks it has entered. Unlike a time, this is the same anywhere."""
         return self._table.step() - self._steps_before
+
+
+def _is_incidental(frame: Any) -> bool:
+    """Whether source is being read only to show a line of it, or to find tests in it."""
+    callers = [
+        (f.f_globals.get("__name__"), f.f_code.co_name) for f, _ in traceback.walk_stack(frame)
+    ]
+    for module, function in callers:
+        if module in _SHOWING or (module, function) == ("inspect", "getframeinfo"):
+            return True
+        if module not in _READING:
+            return False
+    return False
 
 
 def join() -> None:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections import deque
 from contextvars import ContextVar
+from functools import _lru_cache_wrapper
 from operator import is_
 from threading import local
 from types import FunctionType, ModuleType
@@ -28,6 +29,7 @@ class State:
         self._spaces: list[tuple[str, Any, dict[Any, Any]]] = []
         self._containers: list[tuple[str, Any, list[Any]]] = []
         self._variables: list[tuple[str, ContextVar[Any], Any]] = []
+        self._caches: list[tuple[str, Any, Any]] = []
         self._process = _process()
         queue = deque((name, module, 0) for name, module in sorted(self._modules.items()))
         seen: dict[int, Any] = {}
@@ -53,6 +55,7 @@ class State:
             if len(now) != len(items) or not all(map(_same, now, items)):
                 found.append(label)
         found += [name for name, var, old in self._variables if var.get(_ABSENT) is not old]
+        found += [label for label, cache, old in self._caches if cache.cache_info() != old]
         late = _own_modules().items() - self._modules.items()
         return found + [vars(module)["__file__"][len(ROOT) :] for _, module in late]
 
@@ -61,6 +64,10 @@ class State:
         kind = type(value)
         if kind is ContextVar:
             self._variables.append((label, value, value.get(_ABSENT)))
+        elif kind is _lru_cache_wrapper:
+            self._caches.append((label, value, value.cache_info()))
+        elif kind in (classmethod, staticmethod):
+            yield label, value.__func__
         elif kind is FunctionType:
             yield f"{label}.defaults", value.__defaults__
         elif issubclass(kind, (dict, list, set, deque, tuple)):

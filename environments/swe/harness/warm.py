@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import linecache
 import os
 import resource
 import select
@@ -38,6 +39,7 @@ class Warm(Recorder):
         self._preheat = Preheat()
         self._state = State()
         self._lean = Lean(session)
+        linecache.clearcache()  # So that a test which reads source has to open it.
         gc.collect()
         gc.freeze()  # A collection in a fork would otherwise copy every page of the heap.
         if self._probes:
@@ -62,7 +64,11 @@ class Warm(Recorder):
         limits = request["cpu_seconds"]
         _, ceiling = resource.getrlimit(resource.RLIMIT_CPU)
 
+        trail: list[list[int]] = []
+
         def before(test: str) -> None:
+            if self._probes and len(limits) > 1:
+                trail.append(self._probes.take()["reached"])
             signal.setitimer(signal.ITIMER_PROF, limits[test])
             with suppress(ValueError):  # Unlike the timer, this limit passes on to subprocesses.
                 resource.setrlimit(
@@ -81,7 +87,8 @@ class Warm(Recorder):
             if all_pass and self._lean.garbage_fails(self.items[passed[-1]]):
                 report["outcomes"][passed[-1]] = "failed"
             steps = self._probes.steps() if self._probes else 0
-            return {**report, "patterns": self._preheat.news(), "changed": changed, "steps": steps}
+            traced = {"steps": steps, "trail": trail[1:]}
+            return {**report, **traced, "patterns": self._preheat.news(), "changed": changed}
 
         report = self._fork(work, request["wall_seconds"])
         self._preheat.learn(report.pop("patterns", []))

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ from environments.swe.syntax import (
 )
 from environments.swe.testbed import Testbed
 
+_COPYING = re.compile(rb"deep|copy|\b(?:list|dict|set)\(|\[:\]")
 _RESHAPING = ("remove_base", "remove_method", "shuffle_methods")
 
 
@@ -53,6 +55,11 @@ class Part:
         """By how many lines it lengthens the file."""
         old = self.file.module.code[self.edit.start : self.edit.end]
         return self.edit.text.count(b"\n") - old.count(b"\n")
+
+    @property
+    def drops_a_copy(self) -> bool:
+        old = self.file.module.code[self.edit.start : self.edit.end]
+        return len(_COPYING.findall(old)) > len(_COPYING.findall(self.edit.text))
 
     @property
     def outermost(self) -> Scope:

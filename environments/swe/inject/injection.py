@@ -8,6 +8,7 @@ from functools import partial
 from engine.consultant import Consultant
 from engine.errors import InfrastructureError, TracemillError
 from engine.executor import for_each
+from engine.hashing import digest
 from engine.progress import progress, say
 from engine.protocols import Environment
 from engine.records import Provenance, SwePart, Task
@@ -17,11 +18,11 @@ from environments.sandbox import files
 from environments.swe.inject.authored.feature import FeatureAgent
 from environments.swe.inject.authored.rewriting import Rewrite
 from environments.swe.inject.candidates import Candidate, editable_files
-from environments.swe.inject.coverage import find_flaky, map_coverage
 from environments.swe.inject.leads import MODEL, Leads
 from environments.swe.inject.location import spans
 from environments.swe.inject.search import Finding, Search
 from environments.swe.inject.statements.styles import Statements
+from environments.swe.inject.tracing import find_flaky, map_coverage
 from environments.swe.inject.trial import Outcome
 from environments.swe.inject.validator import Bench, Caution
 from environments.swe.patches import apply_patch, make_patch
@@ -123,8 +124,10 @@ class Injection:
     async def _audit(self, valid: list[Finding]) -> list[Disagreement]:
         if self._bench.caution.cold or not valid:
             return []
-        # Ids are hashes, so the lowest are a random sample.
-        sample = sorted(valid, key=lambda finding: finding.candidate.id)[: 3 + len(valid) // 100]
+        # After a disagreement the sample is larger, and new: the remedy fits the old one.
+        caution = self._bench.caution.always_run
+        size = (3 + len(valid) // 100) * (5 if caution else 1)
+        sample = sorted(valid, key=lambda finding: digest(finding.candidate.id, caution))[:size]
         verifier, disagreements = Verifier(), list[Disagreement]()
 
         async def replay(finding: Finding) -> None:

@@ -58,8 +58,9 @@ class Leads:
     agent: FeatureAgent | None
 
     def in_order(self, seed: int) -> list[Lead]:
-        only_combinations = self.strategies.keys() <= COMBINATIONS.keys()
-        names = PROCEDURAL if only_combinations else self.strategies
+        names = set(self.strategies)
+        if names & COMBINATIONS.keys() and names <= {*COMBINATIONS, "implement", "add_feature"}:
+            names.update(PROCEDURAL)  # None of the chosen gives parts to combine.
         found = find_candidates(self.environment, self.files.values(), self.coverage, names)
         candidates = {candidate.id: candidate for candidate in found}
         subjects = list(self._subjects()) if self.strategies.keys() - _UNAIDED else []

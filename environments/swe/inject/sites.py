@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +16,8 @@ from environments.swe.syntax import (
     blocks,
     first_line,
 )
+
+_OWN_SCOPE = Definition | ast.Lambda | ast.comprehension
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Context:
 
     @cached_property
     def bindings(self) -> Counter[str]:
-        return Counter(filter(None, map(bound_name, self.nodes)))
+        return bound_names(ast.iter_child_nodes(self.definition))
 
     @cached_property
     def uses(self) -> Counter[str]:
@@ -88,8 +90,8 @@ class Site:
         return Edit(self.module.start(node), self.module.end(node), text)
 
     def is_commented(self, statement: ast.stmt) -> bool:
-        line = first_line(statement)
-        return line > 1 and self.module.lines[line - 2].lstrip().startswith(b"#")
+        above = (self.module.lines[n].strip() for n in reversed(range(first_line(statement) - 1)))
+        return next(filter(None, above), b"").startswith(b"#")
 
     def is_called(self, node: ast.AST) -> bool:
         return getattr(self.parents.get(node), "func", None) is node
@@ -109,7 +111,15 @@ def sites(module: Module) -> Iterator[Site]:
     return visit(module.tree, None)
 
 
-def bound_name(node: ast.AST) -> str | None:
+def bound_names(nodes: Iterable[ast.AST]) -> Counter[str]:
+    """How often these nodes bind each name in the scope that they lie in."""
+    waiting = list(nodes)
+    for node in waiting:
+        waiting += () if isinstance(node, _OWN_SCOPE) else ast.iter_child_nodes(node)
+    return Counter(filter(None, map(_bound_name, waiting)))
+
+
+def _bound_name(node: ast.AST) -> str | None:
     if isinstance(node, ast.Name):
         return node.id if isinstance(node.ctx, ast.Store) else None
     if isinstance(node, ast.alias):

@@ -54,7 +54,8 @@ class Trial:
             return Outcome(rule="undetected", evidence=evidence)
 
         # A test may have passed by luck, or on state that a failure left, so it runs again.
-        waiting = doubted.union(test for test in tests if test not in report.outcomes)
+        untried = [test for test in tests if test not in report.outcomes]
+        waiting = doubted.union(untried)
         while waiting:
             again = await confirm([test for test in tests if test in waiting], watch=True)
             report = _merged(report, again)
@@ -63,6 +64,9 @@ class Trial:
             if unstable := again.lacking("passed", sorted(doubted)):
                 return _unstable(unstable)
             waiting = doubted = _passed_after_a_failure(again)
+        late = [test for test in untried if report.outcomes[test] == "failed"]
+        if late and (unstable := (await run(late)).lacking("failed", late)):
+            return _unstable(unstable)
         return await self._confirm_failures(confirm, report, tests)
 
     async def _confirm_failures(self, confirm: Run, report: Report, tests: list[str]) -> Outcome:
@@ -88,10 +92,12 @@ class Trial:
     def _leaks(self, changed: list[str]) -> bool:
         """Whether the bug may have left state that breaks tests which never reach it.
 
-        The state of a file that was imported only during the run is unknown.
+        The state of a file that was imported only during the run is unknown, and so is whether a
+        test has altered a cached object of which it should have had a copy.
         """
         late = not self.candidate.by_file.keys().isdisjoint(changed)
-        return late or not self.coverage.volatile.issuperset(changed)
+        shares = bool(changed) and any(part.drops_a_copy for part in self.candidate.parts)
+        return late or shares or not self.coverage.volatile.keys() >= set(changed)
 
     def _varied(self, observations: dict[str, Any]) -> dict[str, Any]:
         """A few failures of different test functions, for each part of the bug."""

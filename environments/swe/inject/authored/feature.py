@@ -1,5 +1,6 @@
 """Bugs that an agent makes by accident while it adds a feature."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -66,7 +67,7 @@ class FeatureAgent:
         return done.patch or ""
 
     def _candidate(self, patch: str) -> Candidate:
-        """Of the agent's work, the edits to source files, and the new modules that they name."""
+        """Of the agent's work, the edits to source files, and the new modules that they import."""
         tree = self.testbed.tree
         written = {
             path: file
@@ -80,14 +81,24 @@ class FeatureAgent:
         ]
         if not parts:
             raise Unusable("unchanged", "The agent changed no source file.")
-        new_code = b"".join(part.edit.text for part in parts)
-        added: files.Changes = {
+        new = {
             path: file
             for path, file in written.items()
             if not files.lstat(tree, path) and not self.testbed.is_protected(path)
-            if PurePosixPath(path).stem.encode() in new_code
         }
+        added = _named_by(b"\n".join(part.edit.text for part in parts), new)
         return Candidate.of(self.testbed.recipe.id, STRATEGY, parts, Reach(at_import=True), added)
+
+
+def _named_by(code: bytes, new: dict[str, files.File]) -> files.Changes:
+    """The new modules and packages that the code imports, and those that they import."""
+    lines = b" ".join(re.findall(rb"^\s*(?:from|import) (?:[^(\n]*\([^)]*|.*)", code, re.MULTILINE))
+    names = set(re.findall(r"\w+", lines.decode(errors="replace")))
+    found = {
+        p: f for p, f in new.items() if PurePosixPath(p.removesuffix("/__init__.py")).stem in names
+    }
+    rest = {path: file for path, file in new.items() if path not in found}
+    return {**found, **_named_by(b"\n".join(f.data for f in found.values()), rest)} if found else {}
 
 
 def _parts(file: SourceFile, new: Module | None) -> Iterator[Part]:

@@ -9,6 +9,7 @@ from engine.hashing import digest
 from engine.prompts import render
 from engine.records import Message, SwePart
 from environments.swe.inject.candidates import Candidate
+from environments.swe.inject.location import fixed_lines
 from environments.swe.inject.statements.cases import Case, Cases
 from environments.swe.inject.statements.leaks import Secrets
 from environments.swe.testbed import Testbed
@@ -28,7 +29,7 @@ class Statements:
         self, candidate: Candidate, task: SwePart, observations: dict[str, Any]
     ) -> tuple[str, str]:
         """The statement, and the style that it came out in."""
-        secrets = Secrets(task)
+        secrets = Secrets(task.fail_to_pass, fixed_lines(candidate))
         if candidate.strategy == "implement":
             cases = self._cases.best(observations.items(), secrets, _EXAMPLES, whole=False)
             path, _, function = candidate.parts[0].name.partition("::")

@@ -33,17 +33,22 @@ def propose(site: Site) -> Iterator[tuple[str, Edit]]:
     for node in site.nodes:
         for function in _BY_NODE.get(type(node), ()):
             for edit in function(site, node):
-                if not _is_idle(site, edit):
+                if not _is_idle(site, node, edit):
                     yield function.__name__, edit
 
 
-def _is_idle(site: Site, edit: Edit) -> bool:
-    """Whether it changes nothing, or leaves a telltale `x = x`."""
-    module, statement = site.module, site.statement
-    if isinstance(statement, ast.Assign) and module.start(statement.value) <= edit.start:
-        value = module.excerpt(module.start(statement.value), module.end(statement.value), edit)
-        if value == module.text(statement.targets[0]):
-            return True
+def _is_idle(site: Site, node: ast.AST, edit: Edit) -> bool:
+    """Whether it changes nothing, or leaves a telltale `x = x` or `x != x`."""
+    module = site.module
+    for holder in (site.statement, site.parents.get(node)):
+        if isinstance(holder, ast.Assign | ast.Compare):
+            left = holder.left if isinstance(holder, ast.Compare) else holder.targets[0]
+            right = holder.comparators[0] if isinstance(holder, ast.Compare) else holder.value
+            for changed, other in ((left, right), (right, left)):
+                start, end = module.start(changed), module.end(changed)
+                inside = start <= edit.start and edit.end <= end
+                if inside and module.excerpt(start, end, edit) == module.text(other):
+                    return True
     return edit.text == module.code[edit.start : edit.end]
 
 

@@ -1,7 +1,7 @@
 """Bugs in what a function decides."""
 
 import ast
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from environments.swe.inject.sites import Site, last_name
 from environments.swe.inject.strategies.base import (
@@ -43,15 +43,17 @@ def swap_and_or(site: Site, node: ast.BoolOp) -> Edits:
 def negate_condition(site: Site, node: ast.UnaryOp | ast.If | ast.IfExp) -> Edits:
     if isinstance(node, ast.UnaryOp):
         if isinstance(node.op, ast.Not) and not _is_negated_elsewhere(site, node):
-            yield site.replace(node, site.module.text(node).removeprefix(b"not").lstrip())
+            rest = site.module.text(node).removeprefix(b"not").lstrip()
+            whole = isinstance(site.parents[node], ast.stmt) and b"\n" not in rest
+            yield site.replace(node, site.module.text(node.operand) if whole else rest)
     elif isinstance(node.test, ATOM) and not _is_negated_elsewhere(site, node.test):
         yield site.replace(node.test, b"not " + site.module.text(node.test))
 
 
 @strategy(ast.BoolOp)
 def drop_condition(site: Site, node: ast.BoolOp) -> Edits:
-    for left, right in pairwise(node.values):
-        yield from drop_either(site, left, right)
+    for number, (left, right) in enumerate(pairwise(node.values)):
+        yield from islice(drop_either(site, left, right), bool(number), None)
 
 
 @strategy(ast.If, ast.IfExp)

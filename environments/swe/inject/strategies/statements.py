@@ -2,9 +2,9 @@
 
 import ast
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from environments.swe.inject.sites import Site, bound_name, last_name
+from environments.swe.inject.sites import Site, bound_names, last_name
 from environments.swe.inject.strategies.base import Edits, strategy
 from environments.swe.syntax import Edit, first_line, is_docstring, last_line
 
@@ -32,7 +32,9 @@ def remove_conditional(site: Site, node: ast.If) -> Edits:
     if not node.orelse:
         yield from _remove(site)
         return
-    clean_cut = module.owns_its_lines(node.body[-1]) and not _is_followed_by_comment(site, node)
+    clean_cut = module.owns_its_lines(node.body[-1]) and not any(
+        _is_followed_by_comment(site, statement, node) for statement in (node, node.body[-1])
+    )
     is_last = not getattr(node.orelse[-1], "orelse", None)
     if clean_cut and is_last and _is_contained(site, node.orelse):
         yield Edit(*module.line_span(last_line(node.body[-1]) + 1, last_line(node)), b"")
@@ -59,7 +61,8 @@ def remove_wrapper(site: Site, node: ast.With | ast.AsyncWith | ast.Try) -> Edit
     text = b"".join(outer + line[len(inner) :] if line.strip() else line for line in lines)
     regular = all(line.startswith(inner) or not line.strip() for line in lines)
     has_long_text = b'"""' in text or b"'''" in text  # Its content would shift too.
-    if regular and not has_long_text and not _is_followed_by_comment(site, node):
+    ends_in_comment = any(_is_followed_by_comment(site, each, node) for each in (node, body[-1]))
+    if regular and not has_long_text and not ends_in_comment:
         yield Edit(*module.line_span(node.lineno, last_line(node)), text)
 
 
@@ -77,7 +80,10 @@ def shuffle_statements(site: Site, first: ast.stmt) -> Edits:
         return
     (written, read), (written_next, read_next) = _effects(site, first), _effects(site, second)
     # A name that is bound only here would just be missing, which no one would write.
-    missing = any(site.context.bindings[n.decode()] == 1 for n in _stored(first) & read_next)
+    missing = any(
+        site.context.bindings[name] == 1 and name.encode() in read_next
+        for name in bound_names([first])
+    )
     if not missing and (written & read_next or written_next & read):
         text = module.text(second) + gap + module.text(first)
         yield Edit(module.start(first), module.end(second), text)
@@ -86,10 +92,11 @@ def shuffle_statements(site: Site, first: ast.stmt) -> Edits:
 def deletion(site: Site) -> Edits:
     """Delete the statement, unless it would leave a comment or an empty block behind."""
     module, statement = site.module, site.statement
-    alone = all(other is statement or is_docstring(other) for other in site.block)
+    others = (other for other in site.block if other is not statement)
+    alone = all(is_docstring(s) or isinstance(s, ast.Global | ast.Nonlocal) for s in others)
     if alone or not module.owns_its_lines(statement) or site.is_commented(statement):
         return
-    if _is_followed_by_comment(site, statement):
+    if _is_followed_by_comment(site, statement, statement):
         return
     first, last = first_line(statement), last_line(statement)
     # Two blank lines in a row, or one that opens or ends a block, would mark the spot.
@@ -105,7 +112,7 @@ def _remove(site: Site) -> Edits:
     yield from deletion(site) if _is_contained(site, [site.statement]) else ()
 
 
-def _is_contained(site: Site, lost: Iterable[ast.AST]) -> bool:
+def _is_contained(site: Site, lost: Sequence[ast.AST]) -> bool:
     """Whether losing this code leaves the rest of the function as it was.
 
     It does not if it takes away a `yield`, or the only binding of a name that is still used.
@@ -113,17 +120,17 @@ def _is_contained(site: Site, lost: Iterable[ast.AST]) -> bool:
     inside = [node for part in lost for node in ast.walk(part)]
     if any(isinstance(node, _FAR_REACHING) for node in inside):
         return False
-    bound = Counter(filter(None, map(bound_name, inside)))
+    bound = bound_names(lost)
     used = Counter(node.id for node in inside if isinstance(node, ast.Name))
     context = site.context
     return all(context.bindings[n] > bound[n] or context.uses[n] == used[n] for n in bound)
 
 
-def _is_followed_by_comment(site: Site, statement: ast.stmt) -> bool:
-    """Whether a comment closes its last block, and so would be left behind."""
+def _is_followed_by_comment(site: Site, statement: ast.stmt, owner: ast.stmt) -> bool:
+    """Whether the next line is a comment within `owner`, which an edit would orphan or lose."""
     later = site.module.lines[last_line(statement) : last_line(statement) + 3]
     line = next((line for line in later if line.strip()), b"")
-    return line.lstrip().startswith(b"#") and line.index(b"#") > statement.col_offset
+    return line.lstrip().startswith(b"#") and line.index(b"#") > owner.col_offset
 
 
 def _effects(site: Site, statement: ast.stmt) -> tuple[set[bytes], set[bytes]]:
@@ -139,7 +146,3 @@ def _effects(site: Site, statement: ast.stmt) -> tuple[set[bytes], set[bytes]]:
             receiver = getattr(node.value.func, "value", None)
             written |= {site.module.text(receiver)} if receiver else set()
     return written, read
-
-
-def _stored(statement: ast.stmt) -> set[bytes]:
-    return {name.encode() for name in map(bound_name, ast.walk(statement)) if name}

@@ -108,7 +108,8 @@ def change_return(site: Site, node: ast.Return) -> Edits:
         yield Edit(module.start(node), module.start(value), b"")
     elif node is not function.body[-1] and bare:
         yield site.replace(value, b"None")
-    if given and last_name(value) != given[0] and (given[0] in used or isinstance(value, ast.Name)):
+    alike = given and (given[0] in used or isinstance(value, ast.Name))
+    if alike and bare and last_name(value) != given[0]:
         yield site.replace(value, given[0].encode())
 
 

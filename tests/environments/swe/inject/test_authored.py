@@ -48,12 +48,16 @@ def test_only_the_new_code_is_taken_from_a_reply():
     assert grafted(SOURCE.encode(), reply) == SOURCE.replace(" / ", " // ").encode()
     method = b"# coding: latin-1\r\nclass A:\r\n\tdef f(self):\r\n\t\treturn '\xe9'\r\n"
     assert grafted(method, "def f(self, x):\n    return 'è'") == method.replace(b"\xe9", b"\xe8")
+    tabs = b"class A:\n\tdef f(s):\n# odd\n\t\treturn '''a \n    b'''\n"
+    reply = "    def f(s):\n# odd\n        'Off here.'\n        if s:\n            'note'\n            return '''a \n    b'''\n"
+    assert grafted(tabs, reply) == tabs.replace(b"return", b"if s:\n\t\t\treturn")
 
 
 @pytest.mark.parametrize(
     ("reply", "rule"),
     [
         ("I cannot.", "malformed"),
+        ("import math\n" + SOURCE.replace("sum(", "math.fsum("), "malformed"),
         ("```python\ndef average(values):\n    return (\n```", "malformed"),
         ("def other(values):\n    return 1", "malformed"),
         (SOURCE.replace("sum(values)", "sum( values )  # changed"), "unchanged"),

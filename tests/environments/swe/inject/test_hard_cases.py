@@ -221,3 +221,57 @@ def test_what_only_pytests_own_hooks_would_notice_still_fails_a_test(tmp_path):
     assert task_with(out, "-    file.close()").swe.fail_to_pass == ["test_noisy.py::test_peek"]
     # Which test the open file fails depends on when the collector runs.
     assert rejection_with(out, "-    box[0].close()").rule == "unstable"
+
+
+def test_bugs_that_act_through_a_cache_a_mark_or_an_early_read(tmp_path):
+    files = {
+        "memo.py": """
+            from functools import lru_cache
+
+            SQUARES = {}
+
+            def square(n):
+                if n in SQUARES:
+                    return SQUARES[n]
+                SQUARES[n] = n * n
+                return SQUARES[n]
+
+            @lru_cache
+            def defaults():
+                return {"size": None}
+
+            def options():
+                return defaults().copy()
+
+            def is_fast():
+                return True
+        """,
+        "text.py": "def limit():\n    return 30\n",
+        "test_memo.py": """
+            import inspect
+            import pytest
+            import text
+            from memo import defaults, is_fast, options, square
+
+            SOURCE = inspect.getsource(text.limit)
+
+            def test_fills(): assert square(3) == 9
+            def test_hits_after_it(): assert square(3) == 9
+            def test_hits_alone(): assert square(4) == square(4)
+            def test_alters(): options()["size"] = 1
+            def test_reads(): assert defaults() == {"size": None}
+            def test_copies(): assert options() is not options()
+            def test_fast(): assert is_fast()
+            @pytest.mark.skipif(not is_fast(), reason="slow")
+            def test_if_fast(): pass
+            def test_limit(): assert text.limit() == 30
+            def test_source(): assert "30" in SOURCE
+        """,
+    }
+    out, strategies = tmp_path / "out", ["change_return", "change_constant", "drop_conversion"]
+    tracemill.inject(write_files(tmp_path / "repo", files), out=out, strategy=strategies)
+    assert "test_hits_after_it" in rejection_with(out, "+        return None").evidence
+    assert "test_reads" in rejection_with(out, "+    return defaults()\n").evidence
+    assert "test_memo.py::test_if_fast" not in task_with(out, "+    return False").swe.pass_to_pass
+    assert "test_memo.py::test_source" in task_with(out, "+    return 31").swe.fail_to_pass
+    assert "caution" not in notes(out)

@@ -35,7 +35,12 @@ def bodies(name, body):
         ("swap_and_or", "return (a\n  and b)", ["return (a\n  or b)"]),
         ("change_operator", "a -= b * b", ["a += b * b", "a -= b + b"]),
         ("change_operator", "return 'x' + a", []),
-        ("negate_condition", "return not (a or b)", ["return (a or b)"]),
+        ("negate_condition", "return not (a or b)", ["return a or b"]),
+        ("negate_condition", "return g() and not (a or b)", ["return g() and (a or b)"]),
+        ("drop_conversion", "return int(a) != a", []),
+        ("remove_assignment", "n = 0\ndef g():\n    nonlocal n\n    n += 1", []),
+        ("remove_call", "h()\n# why\n\ng()\nreturn a", ["# why\n\ng()\nreturn a"]),
+        ("remove_conditional", "if a:\n    g()\n    # why\nelse:\n    h()", []),
         ("negate_condition", "if a: return", ["if not a: return"]),
         ("drop_condition", "return a and b", ["return b", "return a"]),
         (
