@@ -24,7 +24,7 @@ from environments.swe.roles import is_stray
 from environments.swe.snapshot import Snapshot, check_size, unpack
 
 EXPORT_LISTING = ".tracemill-export"
-"""The file that marks a folder as an export."""
+"""Names every file that an export wrote, to tell them from the user's own."""
 
 _PYPI = re.compile(r"pypi:(?P<name>[A-Za-z0-9][\w.-]*)==(?P<version>[\w.!+-]+)")
 _GIT_URL = re.compile(

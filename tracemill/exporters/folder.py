@@ -12,8 +12,6 @@ from engine.errors import TracemillError
 from environments.sandbox import files
 from environments.swe.sources import EXPORT_LISTING
 
-"""Names every file that the export wrote, to tell them from the user's own."""
-
 
 class Folder:
     def __init__(self, root: Path) -> None:
