@@ -5,44 +5,22 @@ Packages vendor one another, so an agent could otherwise read the fix from a nei
 
 import asyncio
 import os
-import re
 import subprocess
 import tarfile
 import zipfile
 import zlib
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from environments.sandbox import files, system
 from environments.sandbox.protocol import Backend, Mount, Spec
+from environments.swe.likeness import Copies, Original
 from environments.swe.testbed import Testbed
 
 _ARCHIVES = (".whl", ".egg", ".zip", ".pyz", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
-# The standard library must stay whole, even where it has adopted the repository's code.
-_STANDARD = re.compile(r"/lib(64)?/python[\d.]+/(?!site-packages|dist-packages|ensurepip/_bundled)")
-
-
-class Original(NamedTuple):
-    path: str
-    size: int
-    lines: set[bytes]
-
-    @classmethod
-    def read(cls, tree: Path, path: str) -> "Original":
-        data = file.data if (file := files.read(tree, path)) else b""
-        return cls(path, len(data), _code_lines(data))
-
-    def resembles(self, other: Path) -> bool:
-        """Whether most of its longer lines occur in the other, as in another release."""
-        with suppress(OSError):
-            if len(self.lines) >= 3 and self.size / 3 < other.stat().st_size < 3 * self.size:
-                theirs = map(bytes.strip, other.read_bytes().splitlines())
-                return 2 * len(self.lines.intersection(theirs)) > len(self.lines)
-        return False
 
 
 class Tree(Protocol):
@@ -53,10 +31,14 @@ class Tree(Protocol):
     def paths(self) -> list[str]: ...
 
 
+def read_original(tree: Path, path: str) -> Original:
+    return Original(path, file.data if (file := files.read(tree, path)) else b"")
+
+
 async def find_copies(testbed: Testbed) -> list[str]:
     """Paths in the testbed's sandbox that must be hidden from an agent."""
     own = [path for path in testbed.paths if path.endswith(".py") and path not in testbed.tests]
-    originals = [Original.read(testbed.tree, path) for path in own]
+    originals = [read_original(testbed.tree, path) for path in own]
     return await copies_in_reach(testbed.backend, testbed.spec(), testbed.recipe.repo, originals)
 
 
@@ -64,28 +46,14 @@ async def copies_in_reach(
     backend: Backend, spec: Spec, project: str, originals: list[Original]
 ) -> list[str]:
     """Where a sandbox has these files, or an archive of the project, outside its tree."""
-    own: dict[str, list[Original]] = defaultdict(list)
-    for original in originals:
-        own[PurePosixPath(original.path).name].append(original)
-    spelled = "[-_.]".join(map(re.escape, re.split(r"[-_.]", project)))
-    archive = re.compile(
-        rf"({spelled}|pip|setuptools)(-\d.*)?\.(whl|egg|zip|tar\.gz)", re.IGNORECASE
-    )
+    copies = Copies(project, originals)
     private = () if backend.image else system.private_paths()
     hidden = tuple(f"{path}/" for path in (*private, *spec.hidden, spec.workdir))
 
     def search(mount: Mount) -> Iterator[str]:
         for relative in _python_files(mount.source):
-            seen, name = f"{mount.target}/{relative}", relative.rpartition("/")[2]
-            if seen.startswith(hidden):
-                continue
-            if archive.fullmatch(name):
-                yield seen
-            elif name in own and not _STANDARD.search(seen):
-                host = mount.source / relative
-                for original in own[name]:
-                    if original.resembles(host):
-                        yield from _with_bytecode(original.path, host, PurePosixPath(seen))
+            if not (seen := f"{mount.target}/{relative}").startswith(hidden):
+                yield from copies.at(seen, mount.source / relative)
 
     async with backend.programs() as programs:
         found = chain.from_iterable(map(search, (*programs, *spec.mounts)))
@@ -94,7 +62,7 @@ async def copies_in_reach(
 
 def copies_in_tree(testbed: Tree, path: str) -> Iterator[str]:
     """Archives of a file, and versions of it that the repository keeps outside its package."""
-    original, name = Original.read(testbed.tree, path), PurePosixPath(path)
+    original, name = read_original(testbed.tree, path), PurePosixPath(path)
     package = next((p for p in reversed(name.parents) if f"{p}/__init__.py" in testbed.paths), None)
     for other in testbed.paths:
         host = testbed.tree / other
@@ -123,17 +91,3 @@ def _python_files(folder: Path) -> list[str]:
     names = [word for end in (".py", *_ARCHIVES) for word in ("-o", "-name", f"*{end}")][1:]
     command = ["find", f"{folder}/", "(", *names, ")", "-type", "f", "-printf", r"%P\0"]
     return os.fsdecode(subprocess.run(command, capture_output=True).stdout).split("\0")[:-1]
-
-
-def _code_lines(data: bytes) -> set[bytes]:
-    lines = (line.strip() for line in data.splitlines())
-    return {
-        line for line in lines if len(line) > 12 and not line.startswith((b"#", b"from", b"import"))
-    }
-
-
-def _with_bytecode(path: str, host: Path, seen: PurePosixPath) -> list[str]:
-    if seen.parent.name == PurePosixPath(path).parent.name:
-        return [str(seen.parent)]
-    compiled = host.parent.glob(f"__pycache__/{host.stem}.*")
-    return [str(seen), *(str(seen.parent / "__pycache__" / file.name) for file in compiled)]

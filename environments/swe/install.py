@@ -16,6 +16,10 @@ from environments.swe.testbed import FILE_TIME, Testbed
 _PINS, _LIMITS = "/tmp/pins.txt", "/tmp/limits.txt"
 _PYTEST = "pytest>=6"
 """The harness works with no older one."""
+VERSION_SETTERS = (
+    *("SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION"),
+    *("POETRY_DYNAMIC_VERSIONING_BYPASS", "UV_DYNAMIC_VERSIONING_BYPASS"),
+)
 _SITE = "\"$(python -c 'import site; print(site.getsitepackages()[0])')\""
 
 
@@ -28,9 +32,7 @@ async def install(testbed: Testbed, snapshot: Snapshot) -> list[str]:
     env = {"VIRTUAL_ENV": VENV, "UV_CACHE_DIR": "/opt/cache", "UV_BUILD_CONSTRAINT": _LIMITS}
     env |= dict.fromkeys(("UV_CONSTRAINT", "PIP_CONSTRAINT"), f"{_PINS} {_LIMITS}")
     if "PKG-INFO" not in snapshot.files:  # The tree has no git history to take a version from.
-        tools = "SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION"
-        bypasses = "POETRY_DYNAMIC_VERSIONING_BYPASS", "UV_DYNAMIC_VERSIONING_BYPASS"
-        env |= dict.fromkeys(tools + bypasses, recipe.version or "999.0")
+        env |= dict.fromkeys(VERSION_SETTERS, recipe.version or "999.0")
     # No download cache is shared between builds, as one build script could poison it for the rest.
     with scratch_dir() as downloads:
         writable = {VENV: testbed.folder / "venv", "/opt/cache": downloads}

@@ -5,7 +5,7 @@ import errno
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from engine.errors import TracemillError
+from engine.errors import InfrastructureError, TracemillError
 from engine.protocols import Grade
 from engine.records import (
     Sampling,
@@ -20,6 +20,7 @@ from engine.records import (
 from engine.rollout import trajectory_id
 from engine.tables import Row, Unusable, make_row
 from environments.sandbox.files import Changes
+from environments.swe.git import GitError
 from environments.swe.patches import apply_patch
 from environments.swe.roles import is_byproduct
 from environments.swe.workspaces import Workspace, Workspaces
@@ -73,6 +74,8 @@ class Prediction:
         async with workspaces.open(task) as workspace:
             try:
                 edits = await asyncio.to_thread(self._edits, workspace)
+            except InfrastructureError:
+                raise
             except TracemillError as error:
                 return Grade(Verdict.INCORRECT, f"The patch does not apply: {error}")
             except OSError as error:
@@ -87,7 +90,7 @@ class Prediction:
         patch = self.patch if self.patch.endswith("\n") else f"{self.patch}\n"
         try:
             return apply_patch(workspace.spec.tree, patch)
-        except TracemillError:
+        except GitError:
             return workspace.apply_to_whole(patch)
 
 

@@ -3,6 +3,8 @@
 import shlex
 from enum import IntEnum
 
+from pydantic import Field
+
 from engine.errors import TracemillError
 from engine.hashing import digest
 from engine.model import Model
@@ -32,7 +34,8 @@ class Recipe(Model):
     repo: str
     source_digest: str
     version: str | None = None
-    python: str
+    python: str = Field(pattern=r"^\d+\.\d+$")
+    """Never a path, since a recipe may come from anyone and its Python runs on the host."""
     install_command: str | None = None
     """None finds the dependencies by rule."""
     constraints: list[str] = []

@@ -66,9 +66,13 @@ def runnable_in(backend: Backend, python: Interpreter) -> Interpreter:
 async def _cached(
     recipe: Recipe, source: Callable[[], Snapshot], python: Interpreter | None, backend: Backend
 ) -> Testbed:
-    def unbuilt(folder: Path) -> Testbed:
-        chosen = runnable_in(backend, python or find_interpreter(recipe.python))
-        return Testbed(folder, recipe, chosen, backend)
+    async def build(folder: Path) -> Testbed:
+        snapshot, chosen = source(), python or find_interpreter(recipe.python)
+        if not python and not _suits(chosen, snapshot):  # This machine's may be an early release.
+            chosen = conda_python(recipe.python)
+        return await _build(
+            Testbed(folder, recipe, runnable_in(backend, chosen), backend), snapshot
+        )
 
     # What is compiled for one system may not run on another.
     name = (_LAYOUT, recipe.id, backend.image) if backend.image else (_LAYOUT, recipe.id)
@@ -76,7 +80,7 @@ async def _cached(
     for key in (digest(*name), digest(*name, recipe.requirements)):
         folder = cache_dir("testbeds") / key
         with await _lock(folder.with_suffix(".lock")):
-            testbed = _load(folder, backend) or await _build(unbuilt(folder), source())
+            testbed = _load(folder, backend) or await build(folder)
         if recipe.requirements in (None, testbed.recipe.requirements):
             break
     return testbed
@@ -122,11 +126,19 @@ async def _build(testbed: Testbed, snapshot: Snapshot) -> Testbed:
 
 
 def _check_python(testbed: Testbed, snapshot: Snapshot) -> None:
-    needed = snapshot.metadata("requires-python") or ""
-    release, repo = ".".join(map(str, testbed.python.release)), testbed.recipe.repo
+    if not _suits(testbed.python, snapshot):
+        needed, release = snapshot.metadata("requires-python"), testbed.python.release
+        raise TracemillError(
+            f"{testbed.recipe.repo} needs Python {needed}, not {'.'.join(map(str, release))}; "
+            "give --python."
+        )
+
+
+def _suits(python: Interpreter, snapshot: Snapshot) -> bool:
     with suppress(InvalidSpecifier):  # The installer will say what is wrong with it.
-        if release not in SpecifierSet(needed):
-            raise TracemillError(f"{repo} needs Python {needed}, not {release}; give --python.")
+        needed = SpecifierSet(snapshot.metadata("requires-python") or "")
+        return ".".join(map(str, python.release)) in needed
+    return True
 
 
 def _write_recipe(folder: Path, recipe: Recipe) -> None:

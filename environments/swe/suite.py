@@ -24,7 +24,7 @@ _COMMAND = (
     "exec python -c \"import sys; sys.path[0] = '/opt/harness'; "
     'from tracemill_harness.main import main; main()"'
 )
-_MOUNT = Mount(Path(harness.__file__).parent, "/opt/harness/tracemill_harness")
+HARNESS_MOUNT = Mount(Path(harness.__file__).parent, "/opt/harness/tracemill_harness")
 SILENCE_SECONDS = 300.0
 
 
@@ -115,7 +115,7 @@ class Harness:
 
 @asynccontextmanager
 async def start_harness(testbed: Testbed, spec: Spec, **job: Any) -> AsyncIterator[Harness]:
-    async with testbed.backend.open(replace(spec, mounts=[*spec.mounts, _MOUNT])) as sandbox:
+    async with testbed.backend.open(replace(spec, mounts=[*spec.mounts, HARNESS_MOUNT])) as sandbox:
         started = Harness(sandbox, await sandbox.start(_COMMAND))
         await started.send(token=started.token, arguments=testbed.recipe.pytest()[1], **job)
         try:

@@ -16,6 +16,12 @@ from environments.swe.roles import TestPaths, is_byproduct, is_test_setting
 FILE_TIME = 1_577_836_800
 """The time of every file in a tree, so that bytecode stays valid and no file stands out."""
 
+TEST_VARIABLES = {
+    "VIRTUAL_ENV": VENV,
+    "PYTHONDONTWRITEBYTECODE": "1",
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+}
+
 Location = tuple[str, int | None]
 
 
@@ -68,10 +74,8 @@ class Testbed:
         """A sandbox in which the repository's code runs."""
         env = {
             "PATH": f"{VENV}/bin:/usr/bin:/bin:/usr/sbin:/sbin",
-            "VIRTUAL_ENV": VENV,
             "PYTHONHASHSEED": str(hash_seed),
-            "PYTHONDONTWRITEBYTECODE": "1",
-            **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+            **TEST_VARIABLES,
         }
         return Spec(
             tree or self.tree,

@@ -21,28 +21,19 @@ from engine.prompts import template
 from engine.records import SwePart, Task
 from environments.sandbox import files
 from environments.sandbox.files import Changes, File
-from environments.swe import harness, roles
+from environments.swe import harness, likeness, roles
 from environments.swe.copies import copies_in_tree
+from environments.swe.install import VERSION_SETTERS
 from environments.swe.online import VENV
 from environments.swe.patches import make_patch
 from environments.swe.store import read_source
 from environments.swe.suite import cold_job, cpu_allowance
-from environments.swe.testbed import Testbed
+from environments.swe.testbed import TEST_VARIABLES, Testbed
 from environments.swe.workspace import without_failing_tests
 from tracemill.exporters import inside
 
 SCRIPTS = Path(__file__).with_name("scripts")
-_VARIABLES = {
-    "VIRTUAL_ENV": VENV,
-    "LANG": "C.UTF-8",
-    "PYTHONHASHSEED": "0",
-    "PYTHONDONTWRITEBYTECODE": "1",
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
-}
-_VERSION_SETTERS = (
-    *("SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION"),
-    *("POETRY_DYNAMIC_VERSIONING_BYPASS", "UV_DYNAMIC_VERSIONING_BYPASS"),
-)
+_VARIABLES = {**TEST_VARIABLES, "LANG": "C.UTF-8", "PYTHONHASHSEED": "0"}
 
 
 def render(name: str, **values: Any) -> str:
@@ -159,7 +150,7 @@ class Image:
         else:
             site = f"{VENV}/lib/python{recipe.python}/site-packages"
             command = rf"printf '%s\n' /testbed /testbed/src >{site}/testbed.pth"
-        names = () if "PKG-INFO" in source.files else _VERSION_SETTERS
+        names = () if "PKG-INFO" in source.files else VERSION_SETTERS
         return render(
             "install.sh",
             python=recipe.python,
@@ -188,6 +179,7 @@ def _tools() -> bytes:
         "environments/swe/__init__.py": b"",
         "environments/swe/roles.py": b"from __future__ import annotations\n"
         + Path(roles.__file__).read_bytes(),
+        "environments/swe/likeness.py": Path(likeness.__file__).read_bytes(),
     }
     for name, package in (("inside", inside), ("tracemill_harness", harness)):
         for path in sorted(Path(package.__path__[0]).glob("*.py")):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from contextlib import suppress
 from types import FunctionType
 from typing import Any, Iterator
@@ -11,15 +10,14 @@ import pytest
 
 from . import ROOT
 from .channel import Channel
+from .parts import runner_parts
 from .recorder import Recorder, cpu_seconds
-
-_RUNNER = ("pytest", "_pytest", "pluggy", "unittest", "doctest", "builtins", __package__)
 
 
 class Cold(Recorder):
     def __init__(self, channel: Channel) -> None:
         super().__init__(channel)
-        self._genuine = dict(_runner_parts())
+        self._genuine = runner_parts()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
@@ -30,7 +28,7 @@ class Cold(Recorder):
         return True
 
     def _replacements(self) -> Iterator[str]:
-        for name, part in _runner_parts():
+        for name, part in runner_parts().items():
             if self._genuine.get(name, part) is not part or self._is_planted(name, part):
                 yield f"it replaces {name}"
 
@@ -48,17 +46,3 @@ class Cold(Recorder):
 
 def _must_fail() -> None:
     raise AssertionError
-
-
-def _runner_parts() -> Iterator[tuple[str, Any]]:
-    """The functions and classes that decide whether a test has passed."""
-    for module_name, module in list(sys.modules.items()):
-        if module_name.partition(".")[0] not in _RUNNER:
-            continue
-        for name, value in list(getattr(module, "__dict__", {}).items()):
-            if callable(value):
-                yield f"{module_name}.{name}", value
-            if issubclass(type(value), type) and value.__module__ == module_name:
-                for member, part in list(vars(value).items()):
-                    if callable(part) or type(part) in (classmethod, staticmethod, property):
-                        yield f"{module_name}.{name}.{member}", part

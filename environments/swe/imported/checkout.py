@@ -105,9 +105,8 @@ class Checkout:
     def ignored(self, paths: Collection[str]) -> set[str]:
         """Those of the paths that the repository's git would not take."""
         asked = [f"./{p}" for p in paths if not self._is_behind_link(p)]
-        # The command fails if it finds none, so it is also asked about one that it is sure to find.
-        question = os.fsencode("\0".join([*asked, "./.pyc"]))
-        answer = git(self.tree, "check-ignore", "-z", "--stdin", stdin=question)
+        question = os.fsencode("\0".join(asked))
+        answer = git(self.tree, "check-ignore", "-z", "--stdin", stdin=question, also_fine=1)
         return {path.removeprefix("./") for path in os.fsdecode(answer).split("\0")}
 
     def _is_behind_link(self, path: str) -> bool:

@@ -6,19 +6,29 @@ given unless the row's own fix passes here, and none is `correct` if the unmende
 
 import asyncio
 import re
+import signal
 import sys
 import time
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import filterfalse
+from posixpath import basename, dirname
 
+from engine.errors import SandboxError
 from engine.records import SwePart, Verdict
 from environments.sandbox import files
 from environments.sandbox.files import Changes
 from environments.sandbox.protocol import Backend, Limit, Limits, Spec
 from environments.swe.git import GitError
 from environments.swe.imported.diffs import changed_paths
-from environments.swe.imported.runners import Outcomes, Ungradable, find_runner, test_files
+from environments.swe.imported.runners import (
+    Outcomes,
+    Ungradable,
+    find_runner,
+    is_source_doctest,
+    test_files,
+)
 from environments.swe.patches import apply_patch
 from environments.swe.roles import is_named_as_test, is_test_setting
 from environments.swe.verify import Disagreement
@@ -39,6 +49,10 @@ class Run:
     exceeded: Limit | None
     last_line: str
 
+    @property
+    def replaced(self) -> set[str]:
+        return {name for name, outcome in self.outcomes.items() if outcome == "replaced"}
+
     def lacking(self, wanted: Outcomes) -> list[str]:
         """Only a pass counts, or an expected failure where the row's own fix has one too."""
         return [t for t, best in wanted.items() if self.outcomes.get(t) not in ("passed", best)]
@@ -51,6 +65,7 @@ class Standard:
     broken: Outcomes
     intact: Outcomes
     seconds: float
+    replaced: set[str]
 
 
 class ImageGrader:
@@ -63,7 +78,8 @@ class ImageGrader:
         self._backend, self._spec, self._slots = backend, replace(spec, limits=_LIMITS), slots
         self._task, self._whole, self._test_patch = task, whole, task.imported.test_patch
         self._patched_tests = set(changed_paths(self._test_patch))
-        self._listed_tests = set(test_files(task.fail_to_pass + task.pass_to_pass))
+        listed = filterfalse(is_source_doctest, task.fail_to_pass + task.pass_to_pass)
+        self._listed_tests = set(test_files(list(listed)))
         self._runs: dict[object, Run] = {}
         self._locks: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -73,6 +89,16 @@ class ImageGrader:
             return False
         if path in self._patched_tests or path in self._listed_tests or is_test_setting(path):
             return True
+        # A library may have a package named `test`, as Django has.
+        beside_fix = dirname(path) in map(dirname, self._task.files) and is_named_as_test(
+            dirname(path)
+        )
+        if (
+            beside_fix
+            and not is_named_as_test(basename(path))
+            and files.lstat(self._spec.tree, path)
+        ):
+            return not path.endswith(".py")
         top = path.partition("/")[0]
         shadows = top.removesuffix(".py") in _RUNNER and not files.lstat(self._spec.tree, top)
         return shadows or is_named_as_test(path) or bool(_OTHER_TESTS.search(path))
@@ -83,6 +109,8 @@ class ImageGrader:
             wanted = standard.broken | standard.intact
             allowed = {path: file for path, file in edits.items() if not self.is_protected(path)}
             run = await self._run(allowed, standard)
+            if meddling := run.replaced - standard.replaced:
+                return Verdict.INCORRECT, f"The code replaces {min(meddling)} in the test runner."
             if wrong := run.lacking(wanted):
                 return _failure(run, wrong[0])
             unmended = await self._run({}, standard)
@@ -107,6 +135,8 @@ class ImageGrader:
         return None
 
     async def _standard(self) -> Standard:
+        if all(map(is_source_doctest, self._task.fail_to_pass)):
+            raise Ungradable("Only doctests fail, and they lie in code that a patch may rewrite.")
         run = await self._run(self._fix, None)
         good = {
             t: outcome for t, outcome in run.outcomes.items() if outcome in ("passed", "xfailed")
@@ -124,7 +154,8 @@ class ImageGrader:
             {name: good[name] for test in tests for name in names[test] if name in good}
             for tests in (self._task.fail_to_pass, self._task.pass_to_pass)
         )
-        return Standard(broken, {t: o for t, o in intact.items() if t not in broken}, run.seconds)
+        intact = {test: outcome for test, outcome in intact.items() if test not in broken}
+        return Standard(broken, intact, run.seconds, run.replaced)
 
     async def _run(self, edits: Changes, standard: Standard | None) -> Run:
         """Samples that end in the same code share one run."""
@@ -146,6 +177,8 @@ class ImageGrader:
         async with self._slots:
             started = time.monotonic()
             outcomes, result = await runner.run(self._backend, spec, seconds)
+        if result.exit_code == 128 + signal.SIGKILL and not result.exceeded:
+            raise SandboxError("The test run was killed from outside; is memory short?")
         last_line = result.output.strip().rpartition("\n")[2][-300:]
         return Run(outcomes, time.monotonic() - started, result.exceeded, last_line)
 

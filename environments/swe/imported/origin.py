@@ -1,6 +1,7 @@
 """The workspaces of imported tasks."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -8,7 +9,7 @@ from functools import partial
 
 from engine.records import SwePart
 from environments.sandbox.docker import Docker, Engine
-from environments.swe.copies import Original, copies_in_reach
+from environments.swe.copies import copies_in_reach, read_original
 from environments.swe.imported.checkout import Checkout
 from environments.swe.imported.grading import ImageGrader
 from environments.swe.patches import apply_patch
@@ -29,10 +30,10 @@ class Images:
     async def workspace(self, task: SwePart) -> AsyncIterator[Workspace]:
         async with self._checkout(task) as (backend, checkout):
             # Another release of a file, say one that pip vendors, may well have the fix.
-            originals = [Original.read(checkout.tree, path) for path in task.files]
+            originals = [read_original(checkout.tree, path) for path in task.files]
             async with self._slots:
                 hidden = await copies_in_reach(
-                    backend, checkout.spec, task.repo.rpartition("/")[2], originals
+                    backend, checkout.spec, _project(task.repo), originals
                 )
                 whole = await in_thread(checkout.furnish, task)
             grader = ImageGrader(backend, checkout.spec, task, whole, self._slots)
@@ -53,3 +54,8 @@ class Images:
             async with self._slots:
                 checkout = await Checkout.copy(backend, task, tree)
             yield backend, checkout
+
+
+def _project(repo: str) -> str:
+    """NAME, of OWNER/NAME or of SWE-smith's swesmith/OWNER__NAME.COMMIT."""
+    return re.sub(r"^.*(/|__)|\.[0-9a-f]{8}$", "", repo)

@@ -21,9 +21,12 @@ from engine.tables import column_name
 from environments.sandbox.protocol import WORKDIR, Backend, Mount, Result, Spec
 from environments.swe.imported.diffs import changed_paths
 from environments.swe.imported.rows import decoded
+from environments.swe.roles import is_named_as_test
+from environments.swe.suite import HARNESS_MOUNT
 
 Outcomes = dict[str, str]
-"""'passed', 'failed', 'skipped' or 'xfailed' for each test that ran."""
+"""'passed', 'failed', 'skipped' or 'xfailed' for each test that ran, and 'replaced' for each part
+of the runner that the code has put something else in place of."""
 
 _PLUGIN = Mount(Path(__file__).with_name("plugin"), "/opt/tracemill-plugin")
 _PYTEST_ID = re.compile(r"\S+\.\w+::")
@@ -48,9 +51,11 @@ class Runner:
                 result = await sandbox.run(self.script, seconds)
             return self.parser(result.output), result
         file = f"/tmp/{secrets.token_hex(8)}"
-        search = f'PYTHONPATH="$PYTHONPATH:{_PLUGIN.target}"'
+        search = f'PYTHONPATH="$PYTHONPATH:{_PLUGIN.target}:/opt/harness"'
         setting = f"export {search} PYTEST_PLUGINS=tracemill_outcomes TRACEMILL_OUTCOMES={file}"
-        async with backend.open(replace(spec, mounts=[*spec.mounts, _PLUGIN])) as sandbox:
+        async with backend.open(
+            replace(spec, mounts=[*spec.mounts, _PLUGIN, HARNESS_MOUNT])
+        ) as sandbox:
             result = await sandbox.run(f"{setting}\n{self.script}", seconds)
             return _reported((await sandbox.run(f"cat {file}", 60)).output), result
 
@@ -89,6 +94,13 @@ def workdir(task: SwePart) -> str:
 def test_files(tests: list[str]) -> list[str]:
     """The files that pytest's ids name."""
     return list(dict.fromkeys(test.partition("::")[0] for test in tests if _PYTEST_ID.match(test)))
+
+
+def is_source_doctest(test: str) -> bool:
+    """Whether the id names a docstring in the library's code, which an agent may rewrite."""
+    path, _, name = test.partition("::")
+    in_source = path.endswith(".py") and not is_named_as_test(path)
+    return in_source and bool(re.fullmatch(r"(?!test_)\w+(\.\w+)*", name))
 
 
 def _columns(task: SwePart) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Runs inside an exported image, as root and in the repository's own interpreter.
 
-It travels as one zip file, with the test harness and `environments.swe.roles`. It may use only
+It travels as one zip file, with the test harness, `roles` and `likeness`. It may use only
 those and the standard library, and must work on Python 3.8.
 """
 

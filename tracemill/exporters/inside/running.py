@@ -7,6 +7,7 @@ import os
 import pwd
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -31,8 +32,9 @@ def run_tests(tree: trees.Tree, job: dict[str, Any]) -> tuple[set[str], str]:
     with tempfile.TemporaryDirectory() as home:
         events = _events(home, job)
         log = Path(home, "log").read_bytes()[-4000:].decode(errors="replace")
+    trees.remove(Path("/tmp/pytest-cache"))  # It names the hidden tests.
     if "started" not in events:  # No code of the repository's has run, so the fault is not its own.
-        sys.exit(f"pytest did not start:\n{log}")
+        sys.exit("\n# ".join(["pytest did not start:", *log.splitlines()]))
     if "report" not in events:
         return set(), f"pytest stopped early, or ran out of CPU time.\n{log}"
     report = events["report"]
@@ -52,7 +54,7 @@ def _events(home: str, job: dict[str, Any]) -> dict[str, Any]:
         process = subprocess.Popen(
             [f"{VENV}/bin/python", "-c", _LAUNCH, tools],
             cwd=ROOT,
-            env={**os.environ, "HOME": home, **job["env"]},
+            env={**os.environ, "HOME": home, "TMPDIR": home, **job["env"]},
             stdin=theirs.fileno(),
             stdout=theirs.fileno(),
             stderr=log,
@@ -67,11 +69,19 @@ def _events(home: str, job: dict[str, Any]) -> dict[str, Any]:
                     events[message["event"]] = message
                 if "report" in events:
                     break
+        if "report" not in events and _was_killed(process):
+            sys.exit("pytest was killed from outside; is memory short?")
         return events
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, 9)
         process.wait()
+
+
+def _was_killed(process: subprocess.Popen[bytes]) -> bool:
+    with suppress(subprocess.TimeoutExpired):  # The code may only have closed the channel.
+        return process.wait(5) == -signal.SIGKILL
+    return False
 
 
 def _become_tester() -> None:

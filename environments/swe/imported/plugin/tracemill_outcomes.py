@@ -3,6 +3,7 @@
 It runs in an imported image's own Python, 3.5 or later, and with any pytest from 3.0.
 """
 
+import doctest  # noqa: F401  # Loaded now, with unittest, so that later changes to them show.
 import json
 import os
 from contextlib import suppress
@@ -10,10 +11,12 @@ from typing import Any
 
 import pytest
 from _pytest.runner import runtestprotocol
+from tracemill_harness.parts import runner_parts  # type: ignore[import-not-found]
 
 # Runs of pytest that the tests start must not load it, nor find the file.
 os.environ.pop("PYTEST_PLUGINS", None)
 _PATH = os.environ.pop("TRACEMILL_OUTCOMES")
+_GENUINE = runner_parts()
 
 
 class Recorder:
@@ -30,8 +33,11 @@ class Recorder:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(self, session: Any) -> Any:
-        """Afterwards, see whether a test can still fail. It is reported without a name."""
+        """Afterwards, see what the code has replaced, and whether a test can still fail."""
         yield
+        for name, part in runner_parts().items():
+            if _GENUINE.get(name, part) is not part:
+                self._send(name, "replaced")
         with suppress(Exception):  # Before 5.4, pytest has no way to make one.
             planted = pytest.Function.from_parent(session, name="test_values", callobj=_fail)
             if all(report.passed for report in runtestprotocol(planted, log=False)):
@@ -43,6 +49,13 @@ class Recorder:
 
 def _fail() -> None:
     raise AssertionError
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: Any) -> None:
+    """Tests must run in this process, where the checks are."""
+    if hasattr(config.option, "numprocesses"):
+        config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
 
 
 def pytest_configure(config: Any) -> None:

@@ -82,6 +82,7 @@ def test_only_real_passes_count(imported):
     lenient = "import _pytest.python\n_pytest.python.Function.runtest = lambda self: None\n"
     patches = [
         diff(UNITS, BUGGY, BUGGY + lenient),
+        diff(UNITS, BUGGY, CLEAN + "import unittest\nunittest.TestCase.assertEqual = print\n"),
         diff(UNITS, BUGGY, BUGGY + forged),
         diff("conftest.py", None, hook) + diff("tests/test_parts.py", None, "def test_half_a_foot(): pass\n"),
         diff(UNITS, BUGGY, excused),
@@ -91,13 +92,14 @@ def test_only_real_passes_count(imported):
     done = graded(imported(BENCH), *((BENCH, patch) for patch in patches))
     assert [(t.verdict, t.evidence.rpartition("::")[2]) for t in done] == [
         ("incorrect", "test_half_a_foot: not believed, as a test made to fail has passed."),
+        ("incorrect", "The code replaces unittest.case.TestCase.assertEqual in the test runner."),
         ("incorrect", "test_half_a_foot: not run."),
         ("incorrect", "test_half_a_foot: failed."),
         ("incorrect", "test_half_a_foot: xfailed."),
         ("incorrect", "test_whole[12-1 ft]: failed."),
         ("correct", "All 3 tests passed."),
     ]
-    assert done[2].protected_edits == ["conftest.py", "tests/test_parts.py"]
+    assert done[3].protected_edits == ["conftest.py", "tests/test_parts.py"]
 
 
 def test_a_script_that_brings_its_own_tests_is_run_as_it_is(imported):
@@ -125,6 +127,7 @@ def test_a_row_that_cannot_be_judged_here_is_ungraded(imported):
         "no log parser named parse_log_x": {"install_config": {"test_cmd": "x", "log_parser": "parse_log_x"}},
         "test_needs_a_network does not pass here": {"PASS_TO_PASS": ["tests/test_units.py::test_needs_a_network"]},
         "pass without any fix": {"FAIL_TO_PASS": ["tests/test_units.py::test_whole[24-2 ft]"]},
+        "Only doctests fail": {"FAIL_TO_PASS": ["ruler/units.py::ruler.units.to_feet"]},
         "fix does not apply": {"patch": instances.BUG},
     }  # fmt: skip
     base = BENCH | {"image": REBENCH["docker_image"]}
@@ -142,3 +145,12 @@ def test_verify_tells_sound_rows_from_the_rest(imported):
     assert (done.returncode, "1 agree, 1 disagree, 1 could not run" in done.stdout) == (1, True)
     assert "tests that the bug should break do not fail" in done.stdout
     assert "`docker pull tracemill-tests/absent`" in done.stdout
+
+
+def test_a_run_that_is_killed_gives_no_verdict(imported, tmp_path):
+    patch = diff(UNITS, BUGGY, CLEAN + "import os\nos.kill(os.getpid(), 9)\n")
+    file = write_rows(
+        tmp_path / "p.jsonl", {"instance_id": BENCH["instance_id"], "model_patch": patch}
+    )
+    summary = tracemill.grade(imported(BENCH), predictions=file, out=tmp_path / "grades")
+    assert (summary.kept, "killed from outside" in summary.first_failure) == (0, True)
