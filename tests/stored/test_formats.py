@@ -19,7 +19,7 @@ def cut_to(stored, read):
     return read
 
 
-@pytest.mark.parametrize("name", ["math-tasks", "math-rollouts", "swe-tasks", "swe-rollouts"])
+@pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_1.glob("*.jsonl")))
 def test_every_stored_field_is_read(name):
     expected = map(json.loads, (FORMAT_1 / f"{name}.jsonl").read_text().splitlines())
     for record, row in zip(tracemill.records(FORMAT_1 / name), expected, strict=True):
@@ -36,3 +36,10 @@ def test_an_unfinished_episode_resumes_from_its_journal(server, tmp_path):
     assert all(
         "+note" in trajectory.patch for trajectory in tracemill.records(runs / "swe-rollouts")
     )
+
+
+def test_a_list_of_repositories_grows(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FORMAT_1, tmp_path / "runs"))
+    stored = list(tracemill.records("swe-list"))
+    assert tracemill.inject(["double", "triple"], out="swe-list", limit=2).kept == 4
+    assert list(tracemill.records("swe-list"))[:2] == stored

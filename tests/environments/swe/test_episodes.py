@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tracemill
+from tests.support.runs import task_with
 from tests.support.server import SUBMIT, agent, bash, calling, completion, failure, turn
 from tests.support.shop import write_files
 
@@ -32,9 +33,10 @@ def in_source(text):
 @pytest.fixture(scope="module")
 def one_task(shop_tasks, tmp_path_factory):
     run = shutil.copytree(shop_tasks, tmp_path_factory.mktemp("one") / "tasks")
-    shard, manifest = run / "data/train-00000.parquet", run / "manifest.json"
+    [shard], manifest = run.glob("data/*"), run / "manifest.json"
     table = pq.read_table(shard)
-    rows = [row for row in table.to_pylist() if "+    if weight >= 20:" in row["swe"]["bug_patch"]]
+    wanted = task_with(run, "+    if weight >= 20:").id
+    rows = [row for row in table.to_pylist() if row["id"] == wanted]
     pq.write_table(pa.Table.from_pylist(rows, table.schema), shard)
     manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "counts": {"kept": 1}}))
     return run
