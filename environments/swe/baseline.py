@@ -1,11 +1,9 @@
 """Finding the tests that can be trusted, by running the clean suite repeatedly."""
 
-import ast
 import re
 import time
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cache, partial
 from pathlib import PurePosixPath
 
 from engine.progress import say
@@ -14,8 +12,8 @@ from environments.swe.online import last_lines, without_secrets
 from environments.swe.recipe import SetupError, Step
 from environments.swe.roles import holds_moved_doctests, is_named_as_test
 from environments.swe.suite import Harness, Report, cold_job, start_harness
-from environments.swe.syntax import Function, first_line, parse
 from environments.swe.testbed import Baseline, Testbed
+from environments.swe.timed import timed_functions
 
 CLEAN_RUNS = 3
 """A test must pass this often, under different hash seeds. The last run must raise no doubt."""
@@ -27,8 +25,6 @@ _LINTER = re.compile(
     r"::(black|flake-?8|flakes|isort|mypy|pep8|py(code|doc)style|pylint|pyright|ruff)\b[^.]*$",
     re.IGNORECASE,
 )
-_CLOCK = re.compile(rb"\b(?:time|perf_counter|monotonic|default_timer)(?:_ns)?\(\)")
-_UPPER_BOUND = re.compile(rb"assert\b[^\n]*<|assertLess")
 
 
 class Shortfall(SetupError):
@@ -88,7 +84,9 @@ def _sort_out(testbed: Testbed, harness: Harness) -> tuple[dict[str, str], set[s
     """The tests that are unfit whatever their results, and the files that hold tests."""
     unfit = dict.fromkeys(harness.collection_errors, "does not import")
     test_files, paths = set(), set(files.walk(testbed.tree))
-    timed = cache(partial(_timed_functions, testbed))
+    defining = {path for path, _ in harness.collected.values()}
+    code = (p for p in paths if p.endswith(".py") and (p in defining or is_named_as_test(p)))
+    timed = timed_functions({p: file.data for p in code if (file := files.read(testbed.tree, p))})
     for test, (path, line) in harness.collected.items():
         own = test.partition("::")[0]
         if line is None and _LINTER.search(test):
@@ -101,23 +99,9 @@ def _sort_out(testbed: Testbed, harness: Harness) -> tuple[dict[str, str], set[s
             unfit[test] = "lies in a source file, where an agent could rewrite it"
         else:
             test_files |= {own, path} if is_named_as_test(path) else {own}
-        if line in timed(path):
+        if (path, line) in timed:
             unfit[test] = "times itself"
     return unfit, test_files
-
-
-def _timed_functions(testbed: Testbed, path: str) -> set[int]:
-    """The first lines of functions that read a clock twice and then check an upper bound."""
-    file = files.read(testbed.tree, path)
-    module = parse(file.data) if file and _CLOCK.search(file.data) else None
-    if not module:
-        return set()
-    functions = {n: module.text(n) for n in ast.walk(module.tree) if isinstance(n, Function)}
-    return {
-        first_line(function)
-        for function, text in functions.items()
-        if len(_CLOCK.findall(text)) > 1 and _UPPER_BOUND.search(text)
-    }
 
 
 def _doubts(harness: Harness, report: Report, tests: list[str], proven: set[str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from environments.swe.imported.checkout import Checkout
 from environments.swe.likeness import Copies, Original
 from environments.swe.patches import apply_patch
 from environments.swe.store import Testbeds as Store
+from environments.swe.timed import timed_functions
 from tests.support.shop import write_files
 
 
@@ -41,3 +42,10 @@ def test_a_wheel_under_another_name_is_a_copy(tmp_path):
         "/w/a.whl"
     ]
     assert Copies("jinja", [Original("other/lexer.py", b"")]).at("/w/a.whl", wheel) == []
+
+
+def test_a_test_that_times_itself_through_helpers_is_found():
+    helpers = b"def took(f):\n    t = time()\n    f()\n    return time() - t\ndef is_quick(f):\n    assert took(f) < 1\n"
+    tests = b"def test_a(): is_quick(g)\ndef test_b(): assert took(g) < 2\ndef test_c(): print(took(g))\ndef test_d(): assert g() < 2\n"
+    found = timed_functions({"helpers.py": helpers, "test_x.py": tests})
+    assert found == {("helpers.py", 5), ("test_x.py", 1), ("test_x.py", 2)}
