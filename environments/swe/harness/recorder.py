@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import resource
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import pytest
 
@@ -34,8 +34,9 @@ class Recorder:
         tests = {test: _location(item) for test, item in self.items.items()}
         self.channel.send("collected", tests=tests, errors=self._errors, **fields)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_makereport(self, item: Any, call: Any) -> None:
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> Iterator[None]:
+        yield  # Only now does `call` hold the error of a unittest case.
         if self._observing and call.excinfo:
             self._observations.setdefault(item.nodeid, observe(item, call.excinfo))
 

@@ -58,6 +58,7 @@ class TestModule:
         self, scope: Scope, kept: list[ast.stmt], local: set[str], seen: dict[str, Any]
     ) -> str:
         """The lines, after the imports, helpers and arguments that they need."""
+        kept = [*_set_up(scope, kept), *kept]
         members = _members(scope, kept)
         needed = set[str]().union(*map(_names, members + kept))
         given = sorted(_arguments(scope) & needed)
@@ -76,6 +77,15 @@ class TestModule:
 def _arguments(scope: Scope) -> set[str]:
     assert isinstance(scope[-1], Function)
     return {argument.arg for argument in scope[-1].args.args}
+
+
+def _set_up(scope: Scope, kept: list[ast.stmt]) -> list[ast.stmt]:
+    """What a unittest case's `setUp` assigns, if the lines use any of it."""
+    methods = (s for owner in scope[-2:-1] for s in owner.body if isinstance(s, Function))
+    body = [s for method in methods if method.name == "setUp" for s in method.body]
+    assigned = [s for s in body if isinstance(s, ast.Assign | ast.ClassDef | Function)]
+    attributes = re.findall(r"^(self\.\w+) =", "\n".join(map(_source, assigned)), re.MULTILINE)
+    return assigned if any(name in _source(s) for s in kept for name in attributes) else []
 
 
 def _members(scope: Scope, kept: list[ast.stmt]) -> list[ast.stmt]:

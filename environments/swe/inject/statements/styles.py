@@ -49,6 +49,8 @@ class Statements:
             report = await self._report(candidate.id, task.repo, cases)
             if report and not secrets.leak_into(report):
                 return report, style
+        if not cases:  # With no failure that is safe to show, the place is all there is to go by.
+            style = "functions" if task.functions else "files"
         hints = {"files": task.files, "functions": task.functions}.get(style)
         if style == "model" or hints == [] or (style == "test" and not has_code):
             style = _FALLBACK

@@ -176,3 +176,21 @@ def test_a_report_that_leaks_or_strays_gives_way(repo, server, tmp_path, reply, 
 def test_options_that_cannot_work(repo, tmp_path, options, cause):
     assert cause in refusal("tasks", "inject", repo, "--out", tmp_path / "out", *options)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_unittest_failure_is_told_with_its_set_up(tmp_path):
+    tests = """
+        import unittest
+        from stats import average
+        class Hidden(unittest.TestCase):
+            def setUp(self):
+                self.values = [0, 0]
+            def test_zero(self):
+                self.assertEqual(average(self.values), 0)
+            def test_other(self): pass
+    """
+    repo = write_files(tmp_path / "repo", {"stats.py": SOURCE, "test_stats.py": tests})
+    tracemill.inject(repo, out=tmp_path / "out", strategy="swap_operands")
+    [task] = tracemill.records(tmp_path / "out")
+    assert "self.values = [0, 0]\nself.assertEqual(average(self.values), 0)" in task.prompt
+    assert ("ZeroDivisionError" in task.prompt, task.swe.traceback_hits_bug) == (True, True)
