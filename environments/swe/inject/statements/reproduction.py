@@ -83,7 +83,9 @@ def _set_up(scope: Scope, kept: list[ast.stmt]) -> list[ast.stmt]:
     """What a unittest case's `setUp` assigns, if the lines use any of it."""
     methods = (s for owner in scope[-2:-1] for s in owner.body if isinstance(s, Function))
     body = [s for method in methods if method.name == "setUp" for s in method.body]
-    assigned = [s for s in body if isinstance(s, ast.Assign | ast.ClassDef | Function)]
+    assigned: list[ast.stmt] = [
+        s for s in body if isinstance(s, ast.Assign | ast.ClassDef | Function)
+    ]
     attributes = re.findall(r"^(self\.\w+) =", "\n".join(map(_source, assigned)), re.MULTILINE)
     return assigned if any(name in _source(s) for s in kept for name in attributes) else []
 
