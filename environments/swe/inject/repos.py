@@ -82,7 +82,8 @@ async def _inject(run: RunWriter, name: str, source: str, setup: Setup, settings
     testbed = await setup.build(found)
     recipe = testbed.recipe
     require_same("recipe", recipe.id)
-    if twin := next((n for n in repos if n != name and repos[n]["recipe"] == recipe.id), None):
+    others = (other for other in repos if other != name and run.has_section(digest(other)))
+    if twin := next((other for other in others if repos[other]["recipe"] == recipe.id), None):
         raise TracemillError(f"{name} is the same repository as {twin}.")
     if repos.get(name, {}).get("recipe") != recipe.id:
         # Later stages tell directories apart by their id, which so far stands only for options.
